@@ -1,0 +1,43 @@
+"""Fast linear models with answers that can be trusted."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from . import baselines
+from .api import cv, fit, loss_and_gradient, path
+from .errors import ConvergenceWarning, DivergenceError, UnsuitableSolverError
+from .results import CrossValidation, Fit, History, Path
+from .solvers.coordinate_descent import CoordinateDescent
+from .solvers.gradient_descent import GradientDescent
+from .solvers.minibatch import MiniBatch
+from .streaming import Moments
+
+if TYPE_CHECKING:
+    from . import estimators as estimators
+    from . import plot as plot
+
+__version__ = "0.1.0"
+__all__ = [
+    "ConvergenceWarning",
+    "CoordinateDescent",
+    "CrossValidation",
+    "DivergenceError",
+    "Fit",
+    "GradientDescent",
+    "History",
+    "MiniBatch",
+    "Moments",
+    "Path",
+    "UnsuitableSolverError",
+    "baselines",
+    "cv",
+    "fit",
+    "loss_and_gradient",
+    "path",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("estimators", "plot"):  # they need optional packages, which are slow to import
+        return import_module(f".{name}", __name__)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

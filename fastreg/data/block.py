@@ -1,0 +1,148 @@
+"""Some rows of X, y and the weights, and every pass over them. Results of blocks add up."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from .._types import NONE, Array, frozen
+from .dense import Dense
+from .sparse import Sparse
+from .sums import DoubleDouble, Groups, Statistics, Triangle
+
+Matrix = Dense | Sparse
+
+MODELS_AT_ONCE = 1 << 22  # values of residuals to hold at a time, given at least eight models
+CACHED_VALUES = 1 << 16  # a piece of rows this large stays in cache
+
+
+def require_finite(X: Matrix, name: str, names: Sequence[Any] | None = None) -> None:
+    if where := X.first_non_finite():
+        row, column = where
+        place = f"column {names[column]!r}" if names else f"column {column}"
+        place = f"row {row}, {place}" if name == "X" or X.p > 1 else f"row {row}"
+        raise ValueError(
+            f"{name} contains NaN, a missing value or infinity, first in {place}. "
+            "Drop or impute those values."
+        )
+
+
+@dataclass
+class Block:
+    X: Matrix
+    Y: Dense  # (n, k)
+    weights: Array  # empty for none
+    names: Sequence[Any] | None = None
+
+    def y(self, target: int) -> Array:
+        return frozen(np.ascontiguousarray(self.Y.array[:, target]))
+
+    def weight(self) -> float:
+        return float(self.weights.sum()) if len(self.weights) else float(self.X.n)
+
+    def rows(self, rows: Array | slice) -> "Block":
+        weights = frozen(self.weights[rows]) if len(self.weights) else NONE
+        return Block(self.X.rows(rows), self.Y.rows(rows), weights, self.names)
+
+    def columns(self, columns: Array) -> "Block":
+        return Block(self.X.columns(columns), self.Y, self.weights)
+
+    def reweighted(self, factors: Array) -> "Block":
+        return replace(
+            self, weights=frozen(self.weights * factors if len(self.weights) else factors)
+        )
+
+    def pieces(self, rows: int) -> list[slice]:
+        return [slice(start, start + rows) for start in range(0, self.X.n, rows)]
+
+    def require_finite(self) -> int:
+        require_finite(self.X, "X", self.names)
+        require_finite(self.Y, "y")
+        return 0
+
+    @np.errstate(all="ignore")
+    def statistics(self, gram: bool, rough: bool = False) -> Statistics:
+        """Means and covariances. A value that is not finite shows in them, and is reported."""
+        found = self.X.statistics(self.Y, self.weights, gram, rough)
+        if not np.isfinite(found.variance).all():
+            self.require_finite()
+        elif isinstance(self.X, Sparse) and (far := found.far_from_shift()[: self.X.p]).any():
+            self.X = self.X.shifted(np.where(far, found.mean[: self.X.p], found.shift[: self.X.p]))
+            found = self.X.statistics(self.Y, self.weights, gram)
+        return found
+
+    def group_statistics(self, labels: Array, count: int) -> Groups:
+        """Statistics with the Gram matrix for each label, in one read."""
+        step = max(
+            count * max(8 * CACHED_VALUES * self.X.n // max(self.X.stored, 1), 8 * self.X.p), 1
+        )
+        groups = Groups([None] * count)
+        for piece in self.pieces(step):
+            members = (
+                piece.start + np.flatnonzero(labels[piece] == label) for label in range(count)
+            )
+            groups += Groups(
+                [self.rows(rows).statistics(True) if len(rows) else None for rows in members]
+            )
+        return groups
+
+    def evaluate(self, target: int, centre: Array, point: Array) -> Array:
+        return self.X.evaluate(self.y(target), self.weights, centre, point)
+
+    def evaluate_homogeneous(self, centre: Array, point: Array) -> Array:
+        """The evaluation with y set to zero."""
+        return self.X.evaluate(frozen(np.zeros(self.X.n)), self.weights, centre, point)
+
+    def evaluate_precisely(self, target: int, centre: Array, point: Array) -> DoubleDouble:
+        return self.X.evaluate_precisely(self.y(target), self.weights, centre, point)
+
+    def evaluate_many(
+        self, models: "Models", correlate: bool, selected: Matrix | None = None
+    ) -> Array:
+        """A row of evaluation for each model; without `correlate`, only its last two sums."""
+        if selected is None:
+            selected = self.X if models.columns is None else self.X.columns(models.columns)
+        own_centre = models.centre if models.columns is None else models.centre[models.columns]
+        out = np.empty((len(models.coef), self.X.p * correlate + 2))
+        step = max(MODELS_AT_ONCE // self.X.n, 8)
+        for some in (slice(start, start + step) for start in range(0, len(out), step)):
+            residuals = -models.offset[some, None] - selected.times(models.coef[some], own_centre)
+            if models.targets is not None:
+                residuals += self.Y.array.T[models.targets[some] if self.Y.p > 1 else 0]
+            weighted = residuals * self.weights if len(self.weights) else residuals
+            out[some, -2], out[some, -1] = (
+                weighted.sum(axis=1),
+                np.einsum("mi,mi->m", weighted, residuals),
+            )
+            if correlate:
+                out[some, :-2] = self.X.transposed_times(weighted, models.centre)
+        return out
+
+    def triangle(self, centre: Array, y_centre: Array, intercept: bool) -> Triangle:
+        """The R of the weighted `[1, X - centre, Y - y_centre]`, merged pairwise for accuracy."""
+        width = intercept + self.X.p + self.Y.p
+
+        def factor(pieces: list[slice]) -> Triangle:
+            if len(pieces) > 1:
+                return factor(pieces[: len(pieces) // 2]) + factor(pieces[len(pieces) // 2 :])
+            part = self.rows(pieces[0])
+            rows = np.ones((part.X.n, width), order="F")
+            np.subtract(part.X.to_array(), centre, out=rows[:, intercept : -self.Y.p])
+            np.subtract(part.Y.array, y_centre, out=rows[:, -self.Y.p :])
+            if len(part.weights):
+                rows *= np.sqrt(part.weights)[:, None]
+            return Triangle.of(rows)
+
+        return factor(self.pieces(max(CACHED_VALUES // width, 16 * width)))
+
+
+@dataclass(frozen=True)
+class Models:
+    """Linear models `offset + (X - centre)[:, columns] @ coef`, one for each row of `coef`."""
+
+    coef: Array
+    offset: Array
+    centre: Array
+    targets: Array | None  # the target of each; None compares them with zero
+    columns: Array | None = None

@@ -1,0 +1,254 @@
+"""A dense matrix in either layout and any native dtype, read where it lies."""
+
+from functools import cached_property
+
+import numpy as np
+
+from .._types import NONE, Array, frozen
+from ..kernels import covariance, gradient, matvec, pack, precise, products
+from ..kernels.storage import DenseColumns, DenseRows
+from . import threads
+from .sums import DoubleDouble, Statistics
+
+# Seconds on one core, to share out work and to choose between methods. Only their size matters.
+READ, MULTIPLY = 4e-10, 4e-11
+_FLOAT64, _FLOAT32 = np.empty(0), np.empty(0, np.float32)
+
+
+def is_readable(array: Array) -> bool:
+    """Whether the kernels can read this 2-D array in place."""
+    native = array.dtype.kind in "iub" or array.dtype.char in "fd"
+    unit_stride = array.itemsize in array.strides or 1 in array.shape
+    return native and array.dtype.isnative and array.flags.aligned and unit_stride
+
+
+class Dense:
+    def __init__(self, array: Array) -> None:
+        self.array = array = frozen(array.view(np.uint8) if array.dtype == bool else array)
+        self.n, self.p = array.shape
+        by_columns = array.strides[0] == array.itemsize or (self.n == 1 and not array.flags.forc)
+        self.by_rows = not by_columns
+        self.values = array if self.by_rows else array.T
+        self.pass_seconds = READ * array.size
+        self.gram_seconds = self.pass_seconds + MULTIPLY * array.size * self.p / 2
+        self.outer_seconds = self.pass_seconds + MULTIPLY * array.size * self.n / 2
+        self.stored = array.size
+
+    def rows(self, rows: Array | slice) -> "Dense":
+        if isinstance(rows, slice) or self.by_rows:
+            return Dense(self.array[rows])
+        return Dense(
+            np.take(self.values, rows, axis=1).T if self.values.flags.forc else self.array[rows]
+        )
+
+    def columns(self, columns: Array, out: Array | None = None) -> "Dense":
+        """A float64 copy of some columns, written as the rows of `out`."""
+        lines = np.empty((len(columns), self.n)) if out is None else out
+
+        def copy(start: int, stop: int) -> int:
+            pack.gather(self.values, self.by_rows, columns, start, stop, lines)
+            return 0
+
+        threads.total(copy, self.n, 4 * READ * lines.size)
+        return Dense(lines.T)
+
+    def to_array(self) -> Array:
+        return self.array
+
+    @cached_property
+    def row_major(self) -> "Dense":
+        return self if self.by_rows else Dense(_transposed(self))
+
+    def first_non_finite(self) -> tuple[int, int] | None:
+        step = max(1, (1 << 20) // self.p)
+        for start in range(0, self.n, step):
+            for row, column in np.argwhere(~np.isfinite(self.array[start : start + step]))[:1]:
+                return start + int(row), int(column)
+        return None
+
+    def statistics(self, Y: "Dense", weights: Array, gram: bool, rough: bool = False) -> Statistics:
+        """One pass, unless the sampled shift turns out far from the mean. `rough` is float32."""
+        shift = np.zeros(self.p + Y.p)
+        covariance.sample_mean(self.values, self.by_rows, weights, shift[: self.p])
+        covariance.sample_mean(Y.values, Y.by_rows, weights, shift[self.p :])
+        for _ in range(3):
+            if gram and Y.p <= max(self.p, 32):
+                found = self._moments(Y, weights, shift, rough)
+            else:  # the products of targets with each other would be wasted
+                found = self._marginals(Y, weights, shift, gram)
+            if not found.far_from_shift().any():
+                break
+            shift = found.mean
+        return found
+
+    def _moments(self, Y: "Dense", weights: Array, shift: Array, rough: bool) -> Statistics:
+        p, size, precision = self.p, len(shift), _FLOAT32 if rough else _FLOAT64
+        operands = self.values, self.by_rows, Y.values, Y.by_rows, shift, NONE, weights
+        seconds = self.n * size * (READ + MULTIPLY * size / 2)
+        sums = threads.total(
+            lambda a, b: products.gram(*operands, a, b, precision), self.n, seconds
+        )
+        weight = covariance.centre_in_place(sums, size, True)
+        offset, variance = sums[size, :size].copy(), sums.diagonal()[:size].copy()
+        return Statistics(
+            weight, shift, offset, variance, sums[p:size, :p].copy(), sums[:p, :p].copy()
+        )
+
+    def _marginals(self, Y: "Dense", weights: Array, shift: Array, gram: bool) -> Statistics:
+        p, nothing = self.p, Dense(np.empty((self.n, 0)))
+        weight = float(weights.sum()) if len(weights) else self.n
+        sums, squares = self.cross(shift[:p], Y, shift[p:], weights, marginal=True)
+        y_sums, y_squares = Y.cross(shift[p:], nothing, shift[:0], weights, marginal=True)
+        share = 1 / weight if weight else 0.0
+        offset = share * np.concatenate([sums[-1], y_sums[-1]])
+        variance = share * np.concatenate([squares, y_squares]) - offset**2
+        xy = share * sums[:-1] - offset[p:, None] * offset[:p]
+        matrix = self._moments(nothing, weights, shift[:p], False).gram if gram else None
+        return Statistics(weight, shift, offset, variance, xy, matrix)
+
+    def cross(
+        self,
+        centre: Array,
+        other: "Dense",
+        other_centre: Array,
+        weights: Array,
+        marginal: bool = False,
+    ) -> tuple[Array, Array]:
+        """`(other - other_centre).T @ W @ (X - centre)`; see the kernel for `marginal`."""
+        return _cross(self, self.by_rows, other, centre, other_centre, NONE, weights, marginal)
+
+    def times(self, coef: Array, centre: Array) -> Array:
+        """`coef @ (X - centre).T`, of shape (m, n)."""
+        if len(coef) == 1:
+            return self._matvec(coef[0], centre, along_lines=self.by_rows)[None]
+        shifts = np.zeros(self.n), np.zeros(len(coef)), frozen(centre)
+        return _cross(self, not self.by_rows, Dense(coef.T), *shifts, NONE, False)[0]
+
+    def transposed_times(self, residuals: Array, centre: Array) -> Array:
+        """`residuals @ (X - centre)`, of shape (m, p)."""
+        if len(residuals) == 1:
+            return self._matvec(residuals[0], centre, along_lines=not self.by_rows)[None]
+        return self.cross(centre, Dense(residuals.T), np.zeros(len(residuals)), NONE)[0]
+
+    def _matvec(self, vector: Array, centre: Array, along_lines: bool) -> Array:
+        X, vector = self.storage(centre), np.require(vector, requirements="CW")
+        lines, length = self.values.shape
+        out = np.zeros(lines if along_lines else length)
+        piece = min(length, 4096)  # of a line: with its part of the vector, it stays in cache
+        ahead = self.values.strides[0] * 4 * (1 + 256 // piece)
+
+        def dots(a: int, b: int) -> int:
+            matvec.dots(
+                X, (a, b), (0, length), vector, out[a:b], ahead if piece == length else 2048
+            )
+            return 0
+
+        def add_pieces(a: int, b: int) -> int:
+            for start in range(a, b, piece):
+                stop = min(start + piece, b)
+                matvec.adds(X, (0, lines), (start, stop), vector, out[start:stop], ahead)
+            return 0
+
+        def add_lines(a: int, b: int) -> Array:
+            part = np.zeros(length)
+            matvec.adds(X, (a, b), (0, length), vector[a:b], part, ahead)
+            return part
+
+        if not along_lines and length == piece:
+            return threads.total(add_lines, lines, self.pass_seconds / 2)
+        threads.total(dots if along_lines else add_pieces, len(out), self.pass_seconds / 2)
+        return out
+
+    def outer(self, centre: Array, scale: Array, rough: bool) -> Array:
+        """The lower triangle of `(X - centre) @ diag(scale) @ (X - centre).T`."""
+        nothing, precision = frozen(np.empty((0, self.p))), _FLOAT32 if rough else _FLOAT64
+        operands = self.values, not self.by_rows, nothing, False, np.zeros(self.n)
+
+        def part(a: int, b: int) -> Array:
+            return products.gram(*operands, frozen(centre), frozen(scale), a, b, precision)
+
+        return threads.total(part, self.p, self.outer_seconds)[: self.n, : self.n]
+
+    def storage(self, centre: Array) -> DenseRows | DenseColumns:
+        return (DenseRows if self.by_rows else DenseColumns)(self.values, centre)
+
+    def leftover(self, centre: Array) -> Array:
+        """The part of the centre that `storage` does not subtract."""
+        return _FLOAT64
+
+    def operand(self, y: Array, weights: Array, centre: Array) -> gradient.Rows:
+        """What the fused kernel reads. A block stays in cache while the next is prefetched."""
+        X, stride = self.storage(centre), self.values.strides[0]
+        if self.by_rows:
+            block = 4 * (1 + 256 // self.p)
+            return gradient.ByRows(X, y, weights, _FLOAT64, block, (block * stride, block * stride))
+        block = 1024 if self.p <= 512 else 256
+        ahead = 4 * stride, block * self.values.itemsize
+        return gradient.ByColumns(X, y, weights, _FLOAT64, block, ahead)
+
+    def evaluate(self, y: Array, weights: Array, centre: Array, point: Array) -> Array:
+        data = self.operand(y, weights, centre)
+        return threads.total(
+            lambda a, b: gradient.evaluation(data, (a, b), point), self.n, self.pass_seconds
+        )
+
+    def evaluate_precisely(
+        self, y: Array, weights: Array, centre: Array, point: Array
+    ) -> DoubleDouble:
+        operands = self.values, self.by_rows, y, weights, centre, point
+        return threads.total(
+            lambda a, b: DoubleDouble(precise.dense_evaluation(*operands, a, b)),
+            self.n,
+            4 * self.pass_seconds,
+        )
+
+
+def _transposed(X: Dense) -> Array:
+    """A row-major copy of a column-major matrix."""
+    out, every = np.empty((X.n, X.p), X.array.dtype), np.arange(X.n)
+
+    def copy(start: int, stop: int) -> int:
+        for a in range(start, stop, 2048):
+            b = min(a + 2048, stop)
+            pack.gather(X.values, True, every[a:b], 0, X.p, out[a:b])
+        return 0
+
+    threads.total(copy, X.n, 4 * X.pass_seconds)
+    return out
+
+
+def _cross(
+    X: Dense,
+    flipped: bool,
+    other: Dense,
+    line_shift: Array,
+    other_shift: Array,
+    shift: Array,
+    weights: Array,
+    marginal: bool,
+) -> tuple[Array, Array]:
+    """The `cross` kernel on threads, which share out the longer of its two axes."""
+    lines, length, count = len(line_shift), other.n, other.p + marginal
+    operands = (
+        X.values,
+        flipped,
+        other.values,
+        other.by_rows,
+        line_shift,
+        other_shift,
+        shift,
+        weights,
+    )
+    seconds = lines * length * (READ + MULTIPLY * count)
+
+    def part(some_lines: tuple[int, int], span: tuple[int, int]) -> Array:
+        return products.cross(*operands, some_lines, span, marginal)[
+            :, : some_lines[1] - some_lines[0]
+        ]
+
+    if lines >= length:
+        parts = list(threads.each(lambda a, b: part((a, b), (0, length)), lines, seconds))
+        sums = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
+    else:
+        sums = threads.total(lambda a, b: part((0, lines), (a, b)), length, seconds)
+    return sums[:count], sums[-1]

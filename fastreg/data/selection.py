@@ -1,0 +1,89 @@
+"""A growing set of columns, with their Gram matrix."""
+
+import numpy as np
+
+from .. import memory
+from .._types import Array
+from .block import Block, Matrix, Models
+from .dense import Dense
+from .source import Source
+from .sparse import Sparse
+from .sums import Statistics
+
+
+def _selected_statistics(block: Block, columns: Array) -> Statistics:
+    return block.columns(columns).statistics(gram=True)
+
+
+class Selection:
+    """Keeps a copy of the chosen columns where the data are one block; else asks each block."""
+
+    def __init__(self, source: Source, centre: Array) -> None:
+        self.source, self.centre = source, centre
+        self.columns = np.empty(0, np.intp)
+        self.matrix: Matrix | None = None
+        self._lines = np.empty((0, 0))
+        self._gram, self._covered = np.empty((0, 0)), 0
+
+    def add(self, columns: Array) -> None:
+        old, block = len(self.columns), self.source.block
+        self.columns = np.concatenate([self.columns, columns])
+        if block is None:
+            return
+        if isinstance(block.X, Sparse):
+            self.matrix = block.X.column_major.columns(self.columns)
+            return
+        size = len(self.columns)
+        if size > len(self._lines):
+            capacity = min(self.source.p, max(3 * size, 2 * block.X.n if block.X.n <= 2048 else 0))
+            memory.require(size * block.X.n, f"A working set of {size:,} columns", _WAY_OUT)
+            kept, self._lines = self._lines[:old], np.empty((capacity, block.X.n))
+            self._lines[:old] = kept if old else 0.0
+        block.X.columns(columns, out=self._lines[old:size])
+        self.matrix = Dense(self._lines[:size].T)
+
+    def gram(self) -> Array:
+        """An array whose leading block holds the columns' products about the centre."""
+        old, size, centre = self._covered, len(self.columns), self.centre[self.columns]
+        memory.require(
+            4 * size**2, f"The Gram matrix of a working set of {size:,} columns", _WAY_OUT
+        )
+        self._covered = size
+        if not isinstance(self.matrix, Dense):
+            return self._whole_gram(centre)
+        if size > len(self._gram):
+            capacity = min(self.source.p, 2 * size)
+            kept, self._gram = self._gram[:old, :old], np.empty((capacity, capacity))
+            self._gram[:old, :old] = kept
+        assert self.source.block is not None
+        for start in range(
+            old, size, 128
+        ):  # each strip stays in cache, and skips the upper triangle
+            stop = min(start + 128, size)
+            earlier, strip = Dense(self._lines[:stop].T), Dense(self._lines[start:stop].T)
+            sums, _ = earlier.cross(
+                centre[:stop], strip, centre[start:stop], self.source.block.weights
+            )
+            np.multiply(sums, 1 / self.source.weight, out=self._gram[start:stop, :stop])
+            self._gram[:start, start:stop] = self._gram[start:stop, :start].T
+        return self._gram
+
+    def _whole_gram(self, centre: Array) -> Array:
+        block, size = self.source.block, len(self.columns)
+        if block is not None and self.matrix is not None:
+            found = Block(self.matrix, block.Y, block.weights).statistics(gram=True)
+        else:
+            found = self.source.total(_selected_statistics, self.columns)
+        mean = (found.shift[:size] - centre) + found.offset[:size]
+        return np.asarray(found.gram + np.outer(mean, mean))
+
+    def evaluate(self, coef: Array, target: int, y_centre: float) -> Array:
+        """One pass: the evaluation, over all columns, of each row of coefficients on these."""
+        targets, offsets = np.full(len(coef), target), np.full(len(coef), y_centre)
+        models = Models(coef, offsets, self.centre, targets, self.columns)
+        return (
+            self.source.total(Block.evaluate_many, models, True, self.matrix) / self.source.weight
+        )
+
+
+_WAY_OUT = "Use a larger l1, or end a path sooner with max_features or min_ratio."

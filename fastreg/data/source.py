@@ -1,0 +1,294 @@
+"""What solvers see of the data: passes whose results do not grow with the number of rows."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from copy import copy
+from functools import cached_property
+from typing import Any, Self, TypeVar
+
+import numpy as np
+
+from .. import memory
+from .._types import Array
+from ..errors import UnsuitableSolverError
+from ..kernels import gradient
+from ..kernels.penalty import EPS
+from ..kernels.small import LARGEST_SQUARE, SMALLEST_SQUARE
+from .block import Block, Models
+from .dense import Dense
+from .sums import Groups, Statistics
+
+Result = TypeVar("Result")
+
+
+class OutOfRangeError(ValueError):
+    """The squares of some values overflow or underflow."""
+
+
+class Source(ABC):
+    """Passes return weighted means, where those of a `Block` return sums."""
+
+    n: int  # rows of positive weight, as far as known
+    p: int
+    k: int
+    pass_seconds: float
+    gram_seconds: float
+    rounding: float | Array = EPS  # the relative precision of the stored values, by column
+    names: tuple[Any, ...] | None = None
+    block: Block | None = None  # all the rows, if they can be addressed at once
+    weights: Any = None
+    weight_unit = 1.0  # what the caller's weights were divided by
+    resident = False  # whether they are in memory, so that a copy is affordable
+    sparse = False
+    has_rows = True
+    known: Statistics | None = None
+
+    def __init__(self) -> None:
+        self._passes = [0]  # shared with the sources derived from this one
+
+    @property
+    def passes(self) -> int:
+        return self._passes[0]
+
+    def total(
+        self, function: Callable[..., Result], *args: Any, by_row: Array | None = None
+    ) -> Result:
+        """One pass: the sum of `function(block, *args)`, or `function(block, its by_row, *args)`."""
+        self._passes[0] += 1
+        return self._total(function, args, by_row)
+
+    @abstractmethod
+    def _total(
+        self, function: Callable[..., Result], args: Any, by_row: Array | None
+    ) -> Result: ...
+
+    def fold(self, function: Callable[..., Result], state: Result, rng: Any, *args: Any) -> Result:
+        """One pass of `state = function(block, state, *args)`, the blocks shuffled by any `rng`."""
+        raise NotImplementedError
+
+    def _reweight(self, factors: Array) -> None:
+        raise NotImplementedError
+
+    def reweighted(self, factors: Array, known: Statistics | None = None) -> Self:
+        """The same rows with their weights multiplied, and their statistics if `known`."""
+        other = copy(self)
+        vars(other).pop("weight", None)
+        other.known, other.n = known, min(self.n, int(np.count_nonzero(factors)))
+        other._reweight(factors)
+        return other
+
+    def subset(self, rows: Array, count: int, known: Statistics | None = None) -> "Source":
+        """Some of the `count` rows."""
+        return self.reweighted(np.bincount(rows, minlength=count).astype(float), known)
+
+    def row_weights(self) -> Array:
+        """The weight of every row, in memory."""
+        unweighted = self.weights is None or len(self.weights) == 0
+        return np.ones(self.n) if unweighted else np.asarray(self.weights, float)
+
+    def evenly_weighted(self) -> "Source":
+        """The same rows at equal weights, if the weights are uneven enough to hide some of them."""
+        weights = self.weights
+        if not isinstance(weights, np.ndarray) or len(weights) == 0:
+            return self
+        if weights.max() <= 1e6 * weights.min(where=weights > 0, initial=np.inf):
+            return self
+        return self.reweighted(
+            np.divide(1.0, weights, out=np.zeros(len(weights)), where=weights > 1e-300)
+        )
+
+    @cached_property
+    def weight(self) -> float:
+        return _positive(self.known.weight if self.known else self.total(Block.weight))
+
+    @property
+    def has_gram(self) -> bool:
+        return self.known is not None and self.known.gram is not None
+
+    def statistics(self, gram: bool = False) -> Statistics:
+        if self.known is None or (gram and not self.has_gram):
+            if gram:
+                self.require_room_for_gram()
+            self.known = _checked(self.total(Block.statistics, gram))
+        return self.known
+
+    def rough_statistics(self) -> Statistics:
+        """With a Gram matrix to about eight digits, at half the cost, unless float32 lacks range."""
+        self.require_room_for_gram()
+        rough = self.total(Block.statistics, True, True)
+        constant = (rough.variance == 0) & (rough.offset == 0)
+        if rough.weight > 1e-6 and np.all(
+            constant | ((rough.variance > 1e-20) & (rough.variance < 1e20))
+        ):
+            vars(self)["weight"] = rough.weight
+            return rough
+        return self.statistics(gram=True)
+
+    def group_statistics(self, labels: Array, count: int) -> list[Statistics | None]:
+        groups: Groups = self.total(Block.group_statistics, count, by_row=labels)
+        first, *others = (group for group in groups.statistics if group)
+        self.known = _checked(sum(others, first))
+        return groups.statistics
+
+    def require_room_for_gram(self) -> None:
+        way_out = 'Give the rows to fastreg.fit with solver="auto" or "cg", which needs none.'
+        memory.require(4 * self.p**2, f"A Gram matrix of {self.p:,} columns", way_out)
+
+    def evaluate(self, target: int, centre: Array, point: Array) -> Array:
+        """Correlations, mean residual and loss at `point`: coefficients, then an offset."""
+        return self.total(Block.evaluate, target, centre, point) / self.weight
+
+    def evaluate_on_moments(self, target: int, centre: Array, point: Array) -> Array:
+        return gradient.evaluation(self.moments_operand(target, centre), (0, 1), point)
+
+    def gram_times(self, centre: Array, point: Array) -> Array:
+        """The product with the Gram matrix of `[X - centre, 1]`, from the rows if it is not at hand."""
+        if not self.has_gram:
+            return self.total(Block.evaluate_homogeneous, centre, -point)[:-1] / self.weight
+        data = self.moments_operand(0, centre)._replace(xy=np.zeros(self.p), y_mean=0.0)
+        return gradient.evaluation(data, (0, 1), -point)[:-1]
+
+    def evaluate_precisely(self, target: int, centre: Array, point: Array) -> Array:
+        """As `evaluate`, in double-double arithmetic; the point ends with the plain intercept."""
+        high, low = self.total(Block.evaluate_precisely, target, centre, point).parts
+        return (high + low) / self.weight
+
+    def evaluate_many(self, models: Models, correlate: bool = True) -> Array:
+        return self.total(Block.evaluate_many, models, correlate) / self.weight
+
+    def losses(self, models: Models) -> Array:
+        """The loss of each model: from the Gram matrix if it is at hand and does not cancel."""
+        if self.has_gram:
+            loss, size = self._losses_from_moments(models)
+            if not self.has_rows or np.all(loss > 1e-6 * size):
+                return np.maximum(loss, 0.0)
+        return self.evaluate_many(models, correlate=False)[:, -1]
+
+    def _losses_from_moments(self, models: Models) -> tuple[Array, Array]:
+        known, coef, targets = self.statistics(gram=True), models.coef, models.targets
+        assert known.gram is not None and targets is not None and models.columns is None
+        p, y_variance = self.p, known.variance[self.p + targets]
+        x_mean = (known.shift[:p] - models.centre) + known.offset[:p]
+        bias = (known.shift[p + targets] - models.offset) + known.offset[p + targets]
+        bias -= np.einsum("mj,j->m", coef, x_mean)
+        explained = np.einsum("mj,mj->m", coef, 2 * known.xy[targets] - product(coef, known.gram))
+        size = y_variance + np.einsum("mj,mj,j->m", coef, coef, known.variance[:p])
+        return y_variance - explained + bias**2, size
+
+    def moments_operand(self, target: int, centre: Array) -> gradient.ByMoments:
+        """The data as the Gram matrix stands for them in `evaluate`."""
+        known, p = self.statistics(gram=True), self.p
+        assert known.gram is not None
+        return gradient.ByMoments(
+            known.gram,
+            known.xy[target].copy(),
+            float(known.variance[p + target]),
+            (known.shift[:p] - centre) + known.offset[:p],
+            float(known.mean[p + target]),
+        )
+
+    def triangle(self, centre: Array, y_centre: Array, intercept: bool) -> Array:
+        """The R of `[X - centre, Y - y_centre]`, with any intercept projected out."""
+        width, way_out = self.p + self.k, 'Use solver="auto" or "cg".'
+        memory.require(4 * min(self.n, 16 * width) * width, "A QR factorisation", way_out)
+        R = self.total(Block.triangle, centre, y_centre, intercept).R
+        return R[intercept:, intercept:] / np.sqrt(self.weight)
+
+
+def product(rows: Array, symmetric: Array) -> Array:
+    """`rows @ symmetric` without BLAS, whose threads would go on spinning beside the pool's."""
+    return Dense(symmetric).times(rows, np.zeros(len(symmetric)))
+
+
+def _positive(weight: float) -> float:
+    if not weight > 0:
+        raise ValueError("weights are all zero, so no rows are left to fit.")
+    return weight
+
+
+def _checked(found: Statistics) -> Statistics:
+    _positive(found.weight)
+    size = found.variance + found.mean**2
+    if not (size.min() > SMALLEST_SQUARE and size.max() < LARGEST_SQUARE):
+        nonzero = (found.shift != 0) | (found.offset != 0) | (found.variance != 0)
+        nonzero[: found.xy.shape[1]] |= (found.xy != 0).any(axis=0)
+        for column in np.flatnonzero(
+            ~(size < LARGEST_SQUARE) | (nonzero & (size <= SMALLEST_SQUARE))
+        )[:1]:
+            name = f"Column {column} of X" if column < found.xy.shape[1] else "y"
+            raise OutOfRangeError(
+                f"{name} is of a size beyond 1e±140, where float64 cannot hold its squares. Rescale it."
+            )
+    return found
+
+
+class InMemory(Source):
+    """One block: an array, a sparse matrix, or a memory map that is read in place."""
+
+    block: Block
+
+    def __init__(self, block: Block, rounding: float | Array = EPS, resident: bool = True) -> None:
+        super().__init__()
+        X = block.X
+        self.block, self.rounding, self.resident = block, rounding, resident
+        self.weights = block.weights
+        self.n = int(np.count_nonzero(block.weights)) if len(block.weights) else X.n
+        self.p, self.k, self.sparse = X.p, block.Y.p, not isinstance(X, Dense)
+        self.pass_seconds, self.gram_seconds = X.pass_seconds, X.gram_seconds
+        self.names = None if block.names is None else tuple(block.names)
+
+    @cached_property
+    def weight(self) -> float:
+        return _positive(self.block.weight())
+
+    def _total(self, function: Callable[..., Result], args: Any, by_row: Array | None) -> Result:
+        return (
+            function(self.block, *args) if by_row is None else function(self.block, by_row, *args)
+        )
+
+    def fold(self, function: Callable[..., Result], state: Result, rng: Any, *args: Any) -> Result:
+        self._passes[0] += 1
+        if self.resident:
+            return function(self.block, state, *args)
+        for piece in shuffled(self.block.pieces(max((1 << 20) // self.p, 1)), rng):
+            state = function(self.block.rows(piece), state, *args)
+        return state
+
+    def _reweight(self, factors: Array) -> None:
+        self.block = self.block.reweighted(factors)
+        self.weights, self.n = self.block.weights, int(np.count_nonzero(self.block.weights))
+
+    def subset(self, rows: Array, count: int, known: Statistics | None = None) -> Source:
+        if known or not self.resident:
+            return super().subset(rows, count, known)
+        other = InMemory(self.block.rows(rows), self.rounding)
+        other._passes = self._passes
+        return other
+
+
+def shuffled(items: Sequence[Result], rng: Any) -> list[Result]:
+    return list(items) if rng is None else [items[i] for i in rng.permutation(len(items))]
+
+
+class Summarised(Source):
+    """Data known only by their statistics."""
+
+    has_rows = False
+
+    def __init__(self, known: Statistics, n: int, rounding: float | Array, names: Any) -> None:
+        super().__init__()
+        self.known, self.n, self.rounding, self.names = _checked(known), n, rounding, names
+        self.k, self.p = known.xy.shape
+        self.pass_seconds, self.gram_seconds = 4e-10 * self.p**2, 0.0
+
+    def _total(self, function: Callable[..., Result], args: Any, by_row: Array | None) -> Result:
+        raise UnsuitableSolverError(
+            'Moments keep no rows, which this solver needs. Use solver="auto", "cholesky", "cg", '
+            '"gd" or "cd".'
+        )
+
+    def fold(self, function: Callable[..., Result], state: Result, rng: Any, *args: Any) -> Result:
+        return self._total(function, args, None)
+
+    def evaluate(self, target: int, centre: Array, point: Array) -> Array:
+        return self.evaluate_on_moments(target, centre, point)

@@ -1,0 +1,229 @@
+"""A CSR or CSC matrix, with the same operations as `Dense`. Centring is a rank-one correction."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .. import memory
+from .._types import Array, frozen
+from ..kernels import covariance, gradient, matvec, precise
+from ..kernels import sparse as kernels
+from ..kernels.storage import Compressed
+from . import threads
+from .dense import Dense
+from .sums import DoubleDouble, Statistics
+
+ENTRY = 1e-9  # seconds to use one stored value
+
+
+def compressed(matrix: Any) -> Compressed:
+    indptr, indices = (
+        frozen(np.ascontiguousarray(part).view(f"u{part.itemsize}"))
+        for part in (matrix.indptr, matrix.indices)
+    )
+    return Compressed(indptr, indices, frozen(np.ascontiguousarray(matrix.data)))
+
+
+class Sparse:
+    """Wraps a canonical SciPy CSR or CSC array that equals X less `shift`.
+
+    A rank-one correction cancels digits in a column whose mean dwarfs its spread. Such a column is
+    nearly full, so `shifted` stores it less its mean, at almost no cost in memory.
+    """
+
+    def __init__(
+        self, matrix: Any, shift: Array | None = None, raw: "Sparse | None" = None
+    ) -> None:
+        self.matrix, self.shift, self._raw = matrix, shift, raw
+        self.n, self.p = map(int, matrix.shape)
+        self.by_rows, self.stored = matrix.format == "csr", int(matrix.indptr[-1])
+        self.lines = compressed(matrix)
+        self.pass_seconds = ENTRY * (2 * self.stored + self.n + self.p)
+        pairs = ENTRY * self.stored**2
+        self.gram_seconds = pairs / max(self.n, 1) + 4 * self.pass_seconds + 4 * ENTRY * self.p**2
+        self.outer_seconds = pairs / max(self.p, 1) + 4 * self.pass_seconds + 4 * ENTRY * self.n**2
+
+    @property
+    def raw(self) -> "Sparse":
+        """X as it was given."""
+        return self._raw or self
+
+    def shifted(self, shift: Array) -> "Sparse":
+        columns, kind = np.flatnonzero(shift), type(self.matrix)
+        way_out = "Subtract their means, or make the weights less uneven."
+        memory.require(5 * self.n * len(columns), "Centring the nearly constant columns", way_out)
+        rows = (
+            np.tile(shift[columns], self.n),
+            np.tile(columns, self.n),
+            np.arange(self.n + 1) * len(columns),
+        )
+        from scipy.sparse import csr_array
+
+        return Sparse(
+            self.raw.matrix - kind(csr_array(rows, shape=(self.n, self.p))), shift, self.raw
+        )
+
+    def _in_format(self, name: str) -> "Sparse":
+        return Sparse(self.matrix.asformat(name), self.shift, self._raw)
+
+    @cached_property
+    def _converted(self) -> "Sparse":
+        return self._in_format("csc" if self.by_rows else "csr")
+
+    @property
+    def row_major(self) -> "Sparse":
+        return self if self.by_rows else self._converted
+
+    @property
+    def column_major(self) -> "Sparse":
+        return self._converted if self.by_rows else self
+
+    def rows(self, rows: Array | slice) -> "Sparse":
+        return Sparse(self.raw.row_major.matrix[rows])
+
+    def columns(self, columns: Array) -> "Sparse":
+        matrix = self.matrix[:, columns]
+        if self.by_rows:
+            matrix.sort_indices()
+        if self.shift is None or not self.shift[columns].any():
+            return Sparse(matrix)
+        return Sparse(matrix, self.shift[columns], self.raw.columns(columns))
+
+    def to_array(self) -> Array:
+        return np.asarray(self.raw.matrix.toarray())
+
+    def first_non_finite(self) -> tuple[int, int] | None:
+        for at in np.flatnonzero(~np.isfinite(self.raw.matrix.data[: self.raw.stored]))[:1]:
+            line = int(np.searchsorted(self.raw.matrix.indptr, at, side="right")) - 1
+            index = int(self.raw.matrix.indices[at])
+            return (line, index) if self.raw.by_rows else (index, line)
+        return None
+
+    def over_lines(self, task: Any, seconds: float) -> Any:
+        """Yield `task(lines)` for ranges of lines that hold equal numbers of values."""
+        indptr, count = self.matrix.indptr, len(self.matrix.indptr) - 1
+
+        def edge(position: int) -> int:
+            at = indptr.dtype.type(position)  # another type would convert the whole array
+            return count if position > self.stored else int(indptr.searchsorted(at))
+
+        return threads.each(lambda a, b: task((edge(a), edge(b))), self.stored + 1, seconds)
+
+    def statistics(self, Y: Dense, weights: Array, gram: bool, rough: bool = False) -> Statistics:
+        """The statistics about the present shift, which the caller moves if it is far."""
+        p, own = self.p, Y.statistics(Dense(np.empty((self.n, 0))), weights, gram=False)
+        share, targets = 1 / own.weight if own.weight else 0.0, Y.array.T - own.mean[:, None]
+        first = np.ascontiguousarray(targets[0])
+        operands = weights, first, p
+        parts = self.over_lines(
+            lambda lines: kernels.column_sums(self.lines, self.by_rows, lines, *operands),
+            self.pass_seconds,
+        )
+        mean, squares, xy = share * sum(parts).T
+        weighted = targets * weights if len(weights) else targets
+        if Y.p > 1:
+            xy = share * self._product(weighted, along_lines=not self.by_rows)
+        found = Statistics(
+            own.weight,
+            np.concatenate([np.zeros(p) if self.shift is None else self.shift, own.shift]),
+            np.concatenate([mean, own.offset]),
+            np.concatenate([squares - mean**2, own.variance]),
+            xy - share * weighted.sum(axis=1)[:, None] * mean,
+            None,
+        )
+        if not gram:
+            return found
+        sums = self.row_major._outer_products(weights, p + 1)
+        sums[p, :p], sums[p, p] = mean * own.weight, own.weight
+        covariance.centre_in_place(sums, p, True)
+        return replace(found, gram=sums[:p, :p].copy())
+
+    def _outer_products(self, weights: Array, size: int) -> Array:
+        def part(lines: tuple[int, int]) -> Array:
+            out = np.zeros((size, size))
+            kernels.add_outer_products(self.lines, lines, weights, out)
+            return out
+
+        lengths = np.diff(self.matrix.indptr).astype(float)
+        seconds = ENTRY * max((lengths**2).sum() / 2 - 4 * size**2, 0)  # each part clears a matrix
+        parts = self.over_lines(part, seconds)
+        out: Array = next(parts)
+        for other in parts:
+            out += other
+        return out
+
+    def _product(self, vectors: Array, along_lines: bool) -> Array:
+        """The product with each row of `vectors`, along the stored lines or across them."""
+        X, length = self.lines, self.p if self.by_rows else self.n
+        seconds = self.pass_seconds / 2 * (1 + len(vectors) // 8)
+        operand = np.require(vectors[0] if len(vectors) == 1 else vectors.T, float, "CW")
+
+        def part(lines: tuple[int, int]) -> Array:
+            if len(vectors) > 1 and along_lines:
+                return kernels.dots_many(X, lines, operand).T
+            if len(vectors) > 1:
+                return kernels.adds_many(X, lines, operand, length).T[: len(vectors)]
+            out = np.zeros((1, lines[1] - lines[0] if along_lines else length))
+            if along_lines:
+                matvec.dots(X, lines, (0, length), operand, out[0], 0)
+            else:
+                matvec.adds(X, lines, (0, length), operand[lines[0] :], out[0], 0)
+            return out
+
+        parts = list(self.over_lines(part, seconds))
+        return np.concatenate(parts, axis=1) if along_lines else sum(parts[1:], parts[0])
+
+    def times(self, coef: Array, centre: Array) -> Array:
+        fitted = self._product(coef, along_lines=self.by_rows)
+        return np.subtract(
+            fitted, np.einsum("mj,j->m", coef, self.leftover(centre))[:, None], order="C"
+        )
+
+    def transposed_times(self, residuals: Array, centre: Array) -> Array:
+        sums = self._product(residuals, along_lines=not self.by_rows)
+        return np.subtract(sums, residuals.sum(axis=1)[:, None] * self.leftover(centre), order="C")
+
+    def outer(self, centre: Array, scale: Array, rough: bool) -> Array:
+        centre = self.leftover(centre)
+        out = self.column_major._outer_products(frozen(scale), self.n)
+        overlap = self._product((scale * centre)[None], along_lines=self.by_rows)[0]
+        out -= overlap
+        out -= (overlap - (scale * centre**2).sum())[:, None]
+        return out
+
+    def storage(self, centre: Array) -> Compressed:
+        return self.lines
+
+    def leftover(self, centre: Array) -> Array:
+        return centre if self.shift is None else centre - self.shift
+
+    def operand(self, y: Array, weights: Array, centre: Array) -> gradient.Rows:
+        if self.by_rows:
+            return gradient.ByRows(self.lines, y, weights, self.leftover(centre), 64, (0, 0))
+        return gradient.ByColumns(self.lines, y, weights, self.leftover(centre), self.n, (0, 0))
+
+    def evaluate(self, y: Array, weights: Array, centre: Array, point: Array) -> Array:
+        if self.by_rows:
+            data = self.operand(y, weights, centre)
+            parts = self.over_lines(
+                lambda rows: gradient.evaluation(data, rows, point), self.pass_seconds
+            )
+            return np.asarray(sum(parts))
+        residual = y - point[-1] - self.times(point[None, :-1], centre)
+        weighted = residual * weights if len(weights) else residual
+        sums = [weighted.sum(), np.einsum("mi,mi->", weighted, residual)]
+        return np.concatenate([self.transposed_times(weighted, centre)[0], sums])
+
+    def evaluate_precisely(
+        self, y: Array, weights: Array, centre: Array, point: Array
+    ) -> DoubleDouble:
+        X = self.raw.row_major
+        first, *others = X.over_lines(
+            lambda rows: DoubleDouble(
+                precise.sparse_evaluation(X.lines, y, weights, centre, point, *rows)
+            ),
+            8 * self.pass_seconds,
+        )
+        return DoubleDouble(sum(others, first).parts)

@@ -1,0 +1,89 @@
+"""Run kernels side by side on a pool. Numba's own threading is unsafe after a fork."""
+
+import math
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache, reduce
+from operator import iadd
+from typing import Any, TypeVar
+
+import numba
+
+Result = TypeVar("Result")
+
+WORTH_THREADS = 1e-4  # seconds of work; less is lost in the hand-off
+SLICE = 0.1  # seconds that a kernel may run before Python looks for Ctrl-C
+
+_serial = ContextVar("serial", default=False)
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="fastreg")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)  # the child has none of the threads
+
+
+@cache
+def _blas_libraries() -> list[Any]:
+    from threadpoolctl import ThreadpoolController
+
+    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
+
+
+def thread_count() -> int:
+    """The tightest of Numba's limit, OMP_NUM_THREADS, and the BLAS limit that threadpoolctl sets."""
+    if _serial.get():
+        return 1
+    limits = [numba.config.NUMBA_NUM_THREADS, *(blas.num_threads for blas in _blas_libraries())]
+    if (variable := os.environ.get("OMP_NUM_THREADS", "")).isdigit():
+        limits.append(int(variable))
+    return max(1, int(min(limits)))
+
+
+@contextmanager
+def serial() -> Iterator[None]:
+    """Use one thread here, because the caller already runs several."""
+    token = _serial.set(True)
+    try:
+        yield
+    finally:
+        _serial.reset(token)
+
+
+def each(
+    task: Callable[[int, int], Result], count: int, seconds: float, multiple: int = 8
+) -> Iterator[Result]:
+    """Yield `task(start, stop)` for ranges that cover `count`, in order.
+
+    `seconds` estimates the whole on one thread. The ranges depend on it and on the thread count,
+    never on a clock, so a rerun gives the same bits.
+    """
+    if seconds < WORTH_THREADS or count <= multiple:
+        yield task(0, count)
+        return
+    threads = min(thread_count(), 1 + int(seconds / WORTH_THREADS))
+    pieces = threads * math.ceil(seconds / threads / SLICE)
+    size = math.ceil(count / pieces / multiple) * multiple
+    ranges = [(start, min(start + size, count)) for start in range(0, count, size)]
+    for first in range(0, len(ranges), threads):
+        own, *others = ranges[first : first + threads]
+        try:
+            futures = [_pool().submit(task, *other) for other in others]
+        except RuntimeError:  # the interpreter is exiting, or no thread can start
+            yield from (task(*piece) for piece in (own, *others))
+        else:
+            yield task(*own)
+            yield from (future.result() for future in futures)
+
+
+def total(
+    task: Callable[[int, int], Result], count: int, seconds: float, multiple: int = 8
+) -> Result:
+    """The sum of what `each` yields."""
+    return reduce(iadd, each(task, count, seconds, multiple))

@@ -1,0 +1,17 @@
+"""The package's own warning and errors."""
+
+
+class ConvergenceWarning(UserWarning):
+    """A fit stopped short of the optimum. The message says what to do."""
+
+
+class DivergenceError(ValueError):
+    """A given step is too long. `step` holds one that converges."""
+
+    def __init__(self, message: str, step: float = float("nan")) -> None:
+        super().__init__(message)
+        self.step = step
+
+
+class UnsuitableSolverError(ValueError):
+    """The solver cannot give a sound answer to this problem. The message names one that can."""

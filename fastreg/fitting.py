@@ -1,0 +1,222 @@
+"""From a source and raw options to a result: shared by the functions in `api` and by `Moments`."""
+
+import sys
+import warnings
+from typing import Any
+
+import numpy as np
+
+from . import checks
+from ._types import Array
+from .data.convert import real_array
+from .data.source import Source
+from .errors import ConvergenceWarning
+from .folds import Folds
+from .grids import GridRequest
+from .kernels.descent import Trace
+from .problem import Controls, Problem, Solution
+from .results import CrossValidation, Fit, History, Path
+from .solvers.auto import BY_NAME, Auto, direct_cost
+from .solvers.base import Solver
+from .solvers.paths import Grid, solve_path, wants_gram
+from .solvers.spectral import spectra
+from .validation import Validator, choose, pool
+
+
+def as_problem(
+    data: Source, intercept: Any, standardize: Any, penalty_weights: Any, bounds: Any
+) -> Problem:
+    if penalty_weights is not None:
+        values = checks.non_negative_array(penalty_weights, "penalty_weights")
+        penalty_weights = checks.per_column(values, data.p, "penalty_weights")
+    intercept, standardize = (
+        checks.flag(intercept, "intercept"),
+        checks.flag(standardize, "standardize"),
+    )
+    return Problem(
+        data, intercept, standardize, penalty_weights, checks.bounds_pair(bounds, data.p)
+    )
+
+
+def as_solver(solver: Any) -> Solver:
+    if isinstance(solver, Solver):
+        return solver
+    if isinstance(solver, str) and solver in BY_NAME:
+        return BY_NAME[solver]
+    raise ValueError(
+        f"Unknown solver {solver!r}. Use one of {', '.join(map(repr, BY_NAME))}, or a solver object."
+    )
+
+
+def as_controls(data: Source, tol: Any, max_iter: Any, init: Any, history: Any = False) -> Controls:
+    if not (isinstance(history, str) and history == "loss"):
+        history = checks.flag(history, 'history, unless it is "loss",')
+    tol = None if tol is None else checks.non_negative(tol, "tol")
+    init = None if init is None else _as_start(data, init)
+    return Controls(tol, checks.optional_count(max_iter, "max_iter"), init, history)
+
+
+def _as_start(data: Source, init: Any) -> Array:
+    coef, intercept = (
+        (init.coef, init.intercept) if isinstance(init, Fit) else (real_array(init, "init"), 0.0)
+    )
+    if coef.shape not in ((data.p,), (data.p, data.k)):
+        raise ValueError(
+            f"init must have one value for each of the {data.p} columns, but its shape is {coef.shape}."
+        )
+    names = getattr(init, "feature_names", None)
+    if names and data.names and set(names) == set(data.names):
+        position = {name: at for at, name in enumerate(names)}
+        coef = coef[[position[name] for name in data.names]]
+    start = np.empty((data.k, data.p + 1))
+    start[:, :-1], start[:, -1] = coef.T, intercept
+    if not np.isfinite(start).all():
+        raise ValueError("init contains NaN or infinity.")
+    return start
+
+
+def warn(advice: str) -> None:
+    if advice:
+        warnings.warn(advice, ConvergenceWarning, stacklevel=_depth_of_caller())
+
+
+def _depth_of_caller() -> int:
+    """The stack level of the first frame outside this package and its decorators."""
+    frame, depth = sys._getframe(1), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(("fastreg.", "numpy.")):
+        frame, depth = frame.f_back, depth + 1
+    return depth
+
+
+def _objectives(problem: Problem, solution: Solution, l1: Any, l2: Any) -> Array:
+    objective, coef = solution.loss, solution.coef
+    if not (np.any(l1) or np.any(l2)):
+        return objective
+    weights, used = problem.penalty(1, 1), slice(None)
+    if coef.size > 10_000 and np.all(l1):
+        coef = coef[:, used := np.flatnonzero(coef.any(axis=0))]
+    objective = objective + l1 * np.einsum("mj,j->m", np.abs(coef), weights.l1_weights[used])
+    return np.asarray(
+        objective + l2 * np.einsum("mj,mj,j->m", coef, coef, weights.l2_weights[used])
+    )
+
+
+def _history(traces: list[Trace], single: bool, full: bool) -> History:
+    def join(parts: tuple[Array, ...]) -> Array:
+        if single:
+            return parts[0]
+        rows = np.arange(max(len(part) for part in parts))
+        blank = np.full((len(rows), *parts[0].shape[1:]), np.nan)
+        return np.stack(
+            [part.take(rows, axis=0, mode="clip") if len(part) else blank for part in parts],
+            axis=-1,
+        )
+
+    loss, objective, coef, gradient = map(join, zip(*traces, strict=True))
+    return History(loss, objective, coef if full else None, gradient if full else None)
+
+
+@np.errstate(all="ignore")
+def run_fit(
+    problem: Problem, single: bool, l1: Any, l2: Any, solver: Any, controls: Controls
+) -> Fit:
+    l1, l2 = checks.non_negative(l1, "l1"), checks.non_negative(l2, "l2")
+    found = as_solver(solver).solve(problem, l1, l2, controls)
+    warn(found.advice)
+    figures = found.intercept, found.loss, _objectives(problem, found, l1, l2), found.gap
+    intercept, loss, objective, gap = (float(values[0]) if single else values for values in figures)
+    return Fit(
+        found.coef[0] if single else found.coef.T,
+        intercept,
+        loss,
+        objective,
+        l1,
+        l2,
+        found.solver,
+        int(found.n_iter.max()),
+        problem.data.passes,
+        bool(found.converged.all()),
+        None if np.isnan(found.gap).any() else gap,
+        found.rank,
+        found.condition,
+        problem.data.names,
+        _history(found.history, single, controls.history is True) if found.history else None,
+    )
+
+
+def as_path(problem: Problem, single: bool, grid: Grid, solutions: list[Solution]) -> Path:
+    def join(arrays: list[Array]) -> Array:
+        return arrays[0] if single else np.stack(arrays, axis=-1)
+
+    warn(max(solution.advice for solution in solutions))
+    coef, intercept, loss, gap = (
+        join([vars(s)[name] for s in solutions]) for name in ("coef", "intercept", "loss", "gap")
+    )
+    return Path(
+        grid.l1,
+        grid.l2,
+        coef,
+        intercept,
+        loss,
+        join([_objectives(problem, solution, grid.l1, grid.l2) for solution in solutions]),
+        gap,
+        np.max([solution.n_iter for solution in solutions], axis=0),
+        np.all([solution.converged for solution in solutions], axis=0),
+        solutions[0].solver,
+        problem.data.passes,
+        problem.data.names,
+    )
+
+
+@np.errstate(all="ignore")
+def run_path(
+    problem: Problem,
+    single: bool,
+    request: GridRequest,
+    solver: Any,
+    controls: Controls,
+    max_features: Any,
+) -> Path:
+    solver, limit = as_solver(solver), checks.optional_count(max_features, "max_features", least=1)
+    return as_path(
+        problem, single, *solve_path(problem, request.grid(problem), solver, controls, limit)
+    )
+
+
+@np.errstate(all="ignore")
+def run_cv(
+    problem: Problem,
+    single: bool,
+    request: GridRequest,
+    solver: Any,
+    controls: Controls,
+    max_features: Any,
+    folds: Folds,
+    rescale: bool = True,
+) -> CrossValidation:
+    solver, limit = as_solver(solver), checks.optional_count(max_features, "max_features", least=1)
+    validator = Validator(problem, folds, solver, controls, problem.data.row_weights())
+    closed = folds.leave_one_out and not (request.lasso or problem.standardize or problem.bounds)
+    if not closed and wants_gram(problem, request.lasso, request.count * folds.count):
+        validator.share_moments()
+    grid = request.grid(problem)
+    # The closed form beats n refits whenever its decomposition fits in memory.
+    closed = (
+        closed and isinstance(solver, Auto) and controls.tol != 0 and direct_cost(problem) < np.inf
+    )
+    decompositions = list(spectra(problem, grid.l2)) if closed else None
+    reached, solutions = solve_path(problem, grid, solver, controls, limit, decompositions)
+    if decompositions:
+        decompositions = (
+            decompositions if len(reached) == len(grid) else list(spectra(problem, reached.l2))
+        )
+        errors, weights = validator.closed_form(reached, decompositions, rescale)
+    else:
+        errors, weights = validator.refit(reached)
+    warn(validator.advice)
+    path, (error, error_se) = as_path(problem, single, reached, solutions), pool(errors, weights)
+    best, one_se = (int(at[0]) if single else at for at in choose(reached, error, error_se))
+    error, error_se, errors = (
+        values[..., 0] if single else values for values in (error, error_se, errors)
+    )
+    return CrossValidation(error, error_se, errors, path, path[best], path[one_se], best, one_se)

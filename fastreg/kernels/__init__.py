@@ -1,0 +1,1 @@
+"""Numba code only: arrays in, arrays out."""

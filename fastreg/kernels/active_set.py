@@ -1,0 +1,225 @@
+"""Exact penalised solves on a Gram matrix.
+
+An iteration lets coefficients enter by soft-thresholding, then solves for all the free ones at
+once: those that are neither zero nor at a bound. Their Cholesky factor follows them in and out.
+Dependent columns need no special case: their raised pivot gives a long step along the dependence,
+which ends where a coefficient reaches zero and leaves.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._types import Array
+from .cholesky import delete, extend, solve
+from .compile import helper, inline, kernel
+from .penalty import Penalty, cost, duality_gap, minimiser, pull, rounding_level
+from .storage import row_add
+
+STATUS, ITERATIONS, LOSS, GAP, PIVOT, SUPPORT = range(6)  # the items of a report
+OPTIMAL, EXHAUSTED, STALLED, RUNNING = range(4)
+WORK = 1e9  # multiplications before Python gets a turn
+SLACK = 1e-10  # of the L1 threshold: a smaller violation is not worth an iteration
+PATIENCE = 8  # iterations without a lower objective before rounding is blamed
+
+
+class ActiveSet(NamedTuple):
+    gram: Array
+    xy: Array
+    sd: Array
+    y_sd: float
+    coef: Array
+    correlation: Array
+    L: Array
+    members: Array  # the columns in the factor, in its order; the last item is their count
+    is_member: Array
+    factored_l2: Array  # one item: the penalty inside the factor
+    candidates: Array  # scratch
+    scratch: Array  # four rows
+
+
+@inline
+def _is_free(penalty: Penalty, j: int, coef: float) -> bool:
+    return coef != 0 and penalty.low[j] < coef < penalty.high[j]
+
+
+@helper
+def _refresh(s: ActiveSet, penalty: Penalty) -> float:
+    """Recompute the correlations, and return the objective less the loss of the empty model."""
+    count, objective = len(s.coef), 0.0
+    for j in range(count):
+        s.correlation[j] = s.xy[j]
+    for j in range(count):
+        if s.coef[j] != 0:
+            row_add(s.gram, j, count, -s.coef[j], s.correlation)
+    for j in range(count):
+        if s.coef[j] != 0:
+            objective += cost(penalty, j, s.coef[j]) - s.coef[j] * (s.xy[j] + s.correlation[j])
+    return objective
+
+
+@helper
+def _violators(s: ActiveSet, penalty: Penalty, found: Array) -> tuple[int, bool]:
+    """List the violating columns outside the factor. Return their count, and if any inside violate."""
+    level, count, inside = rounding_level(s.coef, s.sd, s.y_sd), 0, False
+    for j in range(len(s.coef)):
+        allowed = level * s.sd[j] + SLACK * penalty.l1 * penalty.l1_weights[j]
+        if abs(pull(penalty, j, s.coef[j], s.correlation[j])) > allowed and s.sd[j]:
+            inside |= s.is_member[j]
+            found[count] = j
+            count += not s.is_member[j]
+    return count, inside
+
+
+@helper
+def _admit(s: ActiveSet, penalty: Penalty, candidates: Array, count: int) -> None:
+    """Soft-threshold the candidates, best first. A limit on their number keeps the factor small."""
+    for left in range(count, max(count - 4 - s.members[-1] // 2, 0), -1):
+        best, best_gain = 0, 0.0
+        for a in range(left):
+            j = candidates[a]
+            gain = abs(pull(penalty, j, s.coef[j], s.correlation[j])) / s.sd[j]
+            if gain > best_gain:
+                best, best_gain = a, gain
+        if best_gain == 0:
+            return
+        j, candidates[best] = candidates[best], candidates[left - 1]
+        new = minimiser(penalty, j, s.coef[j], s.correlation[j], s.gram[j, j])
+        row_add(s.gram, j, len(s.coef), s.coef[j] - new, s.correlation)
+        s.coef[j] = new
+
+
+@helper
+def _enrol(s: ActiveSet, penalty: Penalty, keep: int) -> None:
+    """Add the free columns to the factor, and compute its rows from `keep` on."""
+    size = s.members[-1]
+    for j in range(len(s.coef)):
+        if s.sd[j] and not s.is_member[j] and _is_free(penalty, j, s.coef[j]):
+            s.members[size], s.is_member[j] = j, True
+            size += 1
+    s.members[-1] = size
+    for r in range(keep, size):
+        j = s.members[r]
+        for c in range(r + 1):
+            s.L[r, c] = s.gram[j, np.uintp(s.members[c])]
+        s.L[r, r] += penalty.l2 * penalty.l2_weights[j]
+    extend(s.L, keep, size)
+    s.factored_l2[0] = penalty.l2
+
+
+@helper
+def _dismiss(s: ActiveSet, r: int) -> None:
+    """Remove the factor's row r, and its item of the residual in `scratch[0]`."""
+    delete(s.L, s.members[-1], r, s.scratch[2], s.scratch[3])
+    s.is_member[s.members[r]] = False
+    s.members[-1] -= 1
+    for later in range(r, s.members[-1]):
+        s.members[later], s.scratch[0, later] = s.members[later + 1], s.scratch[0, later + 1]
+
+
+@inline
+def _limit(penalty: Penalty, j: int, coef: float, direction: float) -> float:
+    """The first kink or bound that a coefficient meets on its way."""
+    bound = penalty.high[j] if direction > 0 else penalty.low[j]
+    crosses = coef * direction < 0 and coef * bound < 0
+    return 0.0 if crosses and penalty.l1 * penalty.l1_weights[j] > 0 else bound
+
+
+@helper
+def _newton(s: ActiveSet, penalty: Penalty) -> None:
+    """Move the free coefficients to their joint optimum, dropping each that meets a limit."""
+    residual, step, size = s.scratch[0], s.scratch[1], s.members[-1]
+    for r in range(size):
+        j = s.members[r]
+        residual[r] = pull(penalty, j, s.coef[j], s.correlation[j])
+    while size > 0:
+        for r in range(size):
+            step[r] = residual[r]
+        solve(s.L, size, step)
+        length = 1.0
+        for r in range(size):
+            j = s.members[r]
+            reach = (_limit(penalty, j, s.coef[j], step[r]) - s.coef[j]) / step[r]
+            length = reach if step[r] != 0 and reach < length else length
+        for r in range(size - 1, -1, -1):
+            j = s.members[r]
+            limit = _limit(penalty, j, s.coef[j], step[r])
+            arrives = step[r] != 0 and (limit - s.coef[j]) / step[r] <= length * (1 + 1e-14)
+            s.coef[j] = limit if arrives else s.coef[j] + length * step[r]
+            residual[r] *= 1 - length
+            if arrives:
+                _dismiss(s, r)
+        size = 0 if length == 1 else s.members[-1]
+
+
+@helper
+def _settle(s: ActiveSet, penalty: Penalty, max_iter: int, work: float, report: Array) -> float:
+    """Iterate to the optimum, within `max_iter` iterations and `work`. Return the work left."""
+    candidates, objective, idle = s.candidates, np.inf, 0
+    while work > 0:
+        count, inside = _violators(s, penalty, candidates)
+        if count == 0 and not inside:
+            report[STATUS] = OPTIMAL
+            break
+        if report[ITERATIONS] >= max_iter or idle == PATIENCE:
+            report[STATUS] = STALLED if idle == PATIENCE else EXHAUSTED
+            break
+        _admit(s, penalty, candidates, count)
+        # A pivot that was raised outlives its cause, and slows progress until the factor is redone.
+        keep = s.members[-1] if s.factored_l2[0] == penalty.l2 and idle != 2 else 0
+        _enrol(s, penalty, keep)
+        _newton(s, penalty)
+        previous, objective = objective, _refresh(s, penalty)
+        idle = 0 if objective < previous and count > 0 else idle + 1
+        report[ITERATIONS] += 1
+        work -= s.members[-1] * (8.0 * len(s.coef) + (s.members[-1] - keep) * s.members[-1] / 8)
+    return work
+
+
+@helper
+def _assess(s: ActiveSet, penalty: Penalty, report: Array) -> None:
+    loss, pivot, support = s.y_sd**2, 1.0, 0
+    for j in range(len(s.coef)):
+        loss -= s.coef[j] * (s.xy[j] + s.correlation[j])
+        support += s.coef[j] != 0
+    for r in range(s.members[-1]):
+        pivot = min(pivot, (s.L[r, r] / s.sd[s.members[r]]) ** 2)
+    level = rounding_level(s.coef, s.sd, s.y_sd)
+    report[LOSS], report[PIVOT], report[SUPPORT] = loss, pivot, support
+    report[GAP] = duality_gap(penalty, s.coef, s.correlation, abs(loss), s.sd, level)
+
+
+@kernel
+def follow(
+    s: ActiveSet,
+    weights: Penalty,
+    l1: Array,
+    l2: Array,
+    max_iter: int,
+    max_features: int,
+    coefs: Array,
+    reports: Array,
+) -> int:
+    """Solve at each penalty in turn, writing a row of `coefs` and of `reports`.
+
+    Returns how many are done, early if the support reaches `max_features` or time is up.
+    """
+    work = WORK
+    _refresh(s, weights)
+    for r in range(s.members[-1] - 1, -1, -1):  # the caller may have moved the coefficients
+        if not _is_free(weights, s.members[r], s.coef[s.members[r]]):
+            _dismiss(s, r)
+    for at in range(len(l1)):
+        penalty = Penalty(
+            l1[at], l2[at], weights.l1_weights, weights.l2_weights, weights.low, weights.high
+        )
+        reports[at, STATUS] = RUNNING
+        work = _settle(s, penalty, max_iter, work, reports[at])
+        if reports[at, STATUS] == RUNNING:
+            return at
+        _assess(s, penalty, reports[at])
+        for j in range(len(s.coef)):
+            coefs[at, j] = s.coef[j]
+        if reports[at, SUPPORT] >= max_features:
+            return at + 1
+    return len(l1)

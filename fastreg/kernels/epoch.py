@@ -1,0 +1,168 @@
+"""One pass of mini-batch steps over some rows.
+
+A step follows `anchor_correlation + (batch correlation at the point - the same at the anchor)`.
+That is variance reduction, and needs no y. With a zero anchor and y given, it is the plain method.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._types import Array
+from .compile import implements, inline, kernel
+from .descent import slope, take_step
+from .matvec import Range
+from .penalty import Penalty, clip
+from .simd import LANES, address_of, load, muladd, prefetch, splat, total
+from .storage import Compressed, DenseRows, add, centred, dot, fetch
+
+LOOKAHEAD = 8  # rows; a shuffled pass waits for memory unless it asks early
+
+
+class Visits(NamedTuple):
+    X: DenseRows | Compressed
+    centre: Array  # what is left to subtract from X; empty for none
+    y: Array  # empty with an anchor
+    weights: Array  # averaging one over the visits; empty for none
+    order: Array
+    batch_size: int
+
+
+class Steps(NamedTuple):
+    size: Array  # for each coefficient, then the offset
+    anchor: Array
+    anchor_correlation: Array
+    subgradient: bool
+
+
+@inline
+def _add_batch(v: Visits, start: int, stop: int, delta: Array, offset: float, sums: Array) -> float:
+    """Add the batch's rows, times their mean residuals, to `sums`; return the residuals' sum."""
+    residual_sum, share = 0.0, 1 / (stop - start)
+    for at in range(start, stop):
+        if at + LOOKAHEAD < len(v.order):
+            coming = v.order[at + LOOKAHEAD]
+            fetch(v.X, coming)
+            prefetch(address_of(v.y, coming if len(v.y) else 0))
+            prefetch(address_of(v.weights, coming if len(v.weights) else 0))
+        i = v.order[at]
+        residual = (v.y[i] if len(v.y) else 0.0) - offset - dot(v.X, i, delta)
+        residual *= share * v.weights[i] if len(v.weights) else share
+        add(v.X, i, residual, sums)
+        residual_sum += residual
+    return residual_sum
+
+
+@kernel
+def epoch(v: Visits, steps: Steps, penalty: Penalty, point: Array) -> None:
+    """Update every coefficient at every step."""
+    p = len(penalty.low)
+    delta, sums = np.empty(p), np.zeros(p)
+    for j in range(p):
+        delta[j] = point[j] - steps.anchor[j]
+    for start in range(0, len(v.order), v.batch_size):
+        offset = point[p] - steps.anchor[p] - _dot(v.centre, delta)
+        stop = min(start + v.batch_size, len(v.order))
+        residual_sum = _add_batch(v, start, stop, delta, offset, sums)
+        for j in range(len(v.centre)):
+            sums[j] -= v.centre[j] * residual_sum
+        for j in range(p):
+            correlation = steps.anchor_correlation[j] + sums[j]
+            point[j] = take_step(
+                penalty, j, point[j], correlation, steps.size[j], steps.subgradient
+            )
+            delta[j], sums[j] = point[j] - steps.anchor[j], 0.0
+        point[p] += 2 * steps.size[p] * (steps.anchor_correlation[p] + residual_sum)
+
+
+@inline
+def _dot(a: Array, b: Array) -> float:
+    sums = splat(0.0)
+    for j in range(0, len(a), LANES):
+        sums = muladd(load(a, j, len(a) - j), load(b, j, len(a) - j), sums)
+    return total(sums)
+
+
+@inline
+def _catch_up(steps: Steps, penalty: Penalty, j: int, coef: float, missed: int) -> float:
+    """Take the steps whose batches lacked column j. Between kinks they form a geometric series."""
+    step, drift = steps.size[j], steps.anchor_correlation[j]
+    l1, decay = penalty.l1 * penalty.l1_weights[j], 2 * step * penalty.l2 * penalty.l2_weights[j]
+    while missed > 0:
+        new = take_step(penalty, j, coef, drift, step, steps.subgradient)
+        if new == coef:
+            break
+        coef, missed = new, missed - 1
+        if coef == 0 or missed < 2 or decay >= 1:
+            continue
+        first, jump = -step * slope(penalty, j, coef, drift, True), float(missed)
+        rate = np.log1p(-decay) if decay else 0.0
+        if l1 > 0 and first * coef < 0:  # stop short of the kink at zero
+            linear = -coef / first
+            if decay * linear < 1:
+                jump = min(jump, np.floor(np.log1p(-decay * linear) / rate if decay else linear))
+        terms = -np.expm1(jump * rate) / decay if decay else jump
+        coef, missed = clip(penalty, j, coef + first * terms), missed - int(jump)
+    return coef
+
+
+@kernel
+def lazy_epoch(v: Visits, steps: Steps, penalty: Penalty, point: Array) -> None:
+    """The same steps as `epoch`, on uncentred CSR, each at the cost of its non-zeros."""
+    p, taken = len(penalty.low), 0
+    delta, sums, last = np.empty(p), np.zeros(p), np.zeros(p, np.intp)
+    touched = np.empty(p, np.intp)
+    for start in range(0, len(v.order), v.batch_size):
+        stop, count = min(start + v.batch_size, len(v.order)), 0
+        for i in v.order[start:stop]:
+            for at in range(v.X.indptr[i], v.X.indptr[i + 1]):
+                j = np.intp(v.X.indices[at])
+                if last[j] <= taken:
+                    point[j] = _catch_up(steps, penalty, j, point[j], taken - last[j])
+                    delta[j], last[j], touched[count] = point[j] - steps.anchor[j], taken + 1, j
+                    count += 1
+        residual_sum = _add_batch(v, start, stop, delta, point[p] - steps.anchor[p], sums)
+        for j in touched[:count]:
+            correlation, sums[j] = steps.anchor_correlation[j] + sums[j], 0.0
+            point[j] = take_step(
+                penalty, j, point[j], correlation, steps.size[j], steps.subgradient
+            )
+        point[p] += 2 * steps.size[p] * (steps.anchor_correlation[p] + residual_sum)
+        taken += 1
+    for j in range(p):
+        point[j] = _catch_up(steps, penalty, j, point[j], taken - last[j])
+
+
+def _squared_norm(X: DenseRows | Compressed, line: int, centre: Array, scale: Array) -> float:
+    """`scale @ (X[line] - centre)**2`; sparse storage leaves out `scale @ centre**2`."""
+    raise NotImplementedError("only kernels can call this")
+
+
+@implements(_squared_norm, DenseRows)
+def _dense_norm(X: DenseRows, line: int, centre: Array, scale: Array) -> float:
+    sums, p = splat(0.0), X.values.shape[1]
+    for b in range(0, p, LANES):
+        prefetch(address_of(X.values, (line, b)) + 4096)
+        x = centred(X, line, b, p - b)
+        sums = muladd(x * x, load(scale, b, p - b), sums)
+    return total(sums)
+
+
+@implements(_squared_norm, Compressed)
+def _sparse_norm(X: Compressed, line: int, centre: Array, scale: Array) -> float:
+    norm = 0.0
+    for at in range(X.indptr[line], X.indptr[line + 1]):
+        j, x = X.indices[np.uintp(at)], np.float64(X.data[np.uintp(at)])
+        norm += scale[j] * x * (x - 2 * centre[j] if len(centre) else x)
+    return norm
+
+
+@kernel
+def row_norms(X: DenseRows | Compressed, centre: Array, scale: Array, rows: Range) -> Array:
+    """`(X[rows] - centre)**2 @ scale`"""
+    out, constant = np.empty(rows[1] - rows[0]), 0.0
+    for j in range(len(centre)):
+        constant += scale[j] * centre[j] ** 2
+    for i in range(rows[0], rows[1]):
+        out[i - rows[0]] = _squared_norm(X, i, centre, scale) + constant
+    return out

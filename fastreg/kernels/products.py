@@ -1,0 +1,115 @@
+"""Dense matrix products in one read: pack a block, then run register tiles over it."""
+
+import numpy as np
+
+from .._types import Array
+from .compile import inline, kernel
+from .pack import PAD, fill_frame, new_panel, pack, round_up
+from .simd import LANES, address_of, load, muladd, splat, store, total
+from .tile import TILE, add_tile
+
+LINE_BYTES = 2048  # of one packed line: two tiles' worth fit in L1
+PANEL_LINES = 192  # this many lines stay in L2 while the others stream past
+
+
+@inline
+def _pack_ones(panel: Array, line: int, frame: Array, length: int) -> None:
+    for b in range(0, length, LANES):
+        store(panel, (line, b), LANES, load(frame, (1, b), LANES))
+
+
+@kernel
+def gram(
+    values: Array,
+    flipped: bool,
+    extra: Array,
+    extra_flipped: bool,
+    line_shift: Array,
+    shift: Array,
+    weights: Array,
+    start: int,
+    stop: int,
+    precision: Array,
+) -> Array:
+    """The lower triangle of `A W A.T` over positions `start:stop`, padded to whole tiles.
+
+    A's lines are those of `values`, those of `extra`, both shifted, and a line of ones. A block is
+    multiplied in the dtype of `precision`, and the blocks are summed in float64.
+    """
+    p = values.shape[1] if flipped else values.shape[0]
+    k = len(line_shift) - p
+    block = min(LINE_BYTES // precision.itemsize, max(stop - start, 1))
+    panel, frame = new_panel(p + k + 1, block, precision), np.empty((2, round_up(block, PAD)))
+    size, extra_shift = len(panel), line_shift[p:]
+    out = np.zeros((size, size))
+    hop = block * values.itemsize if flipped else values.strides[0]
+    for a in range(start, stop, block):
+        b = min(a + block, stop)
+        length = round_up(b - a, PAD)
+        fill_frame(frame, shift, weights, a, b)
+        pack(panel, 0, values, flipped, (0, p), (a, b), line_shift, frame)
+        pack(panel, p, extra, extra_flipped, (0, k), (a, b), extra_shift, frame)
+        _pack_ones(panel, p + k, frame, length)
+        # Each of the first p tiles prefetches one piece of the next block.
+        ahead, pieces = address_of(values, (b, 0) if flipped else (0, b)), p
+        for near in range(0, size, PANEL_LINES):
+            for i in range(near, size, TILE):
+                for j in range(near, min(i + 1, near + PANEL_LINES), TILE):
+                    add_tile(out, (i, j), panel, i, panel, j, length, ahead)
+                    pieces -= 1
+                    ahead += hop if pieces > 0 else 0
+    return out
+
+
+@inline
+def _sum_of_squares(panel: Array, line: int, length: int) -> float:
+    sums = splat(0.0)
+    for b in range(0, length, LANES):
+        x = load(panel, (line, b), LANES)
+        sums = muladd(x, x, sums)
+    return total(sums)
+
+
+@kernel
+def cross(
+    values: Array,
+    flipped: bool,
+    other: Array,
+    other_flipped: bool,
+    line_shift: Array,
+    other_shift: Array,
+    shift: Array,
+    weights: Array,
+    lines: tuple[int, int],
+    span: tuple[int, int],
+    marginal: bool,
+) -> Array:
+    """`B W A.T`, padded to whole tiles, where A is `lines` of `values` and B is all of `other`.
+
+    With `marginal`, B gains a line of ones, and a last row holds the diagonal of `A W A.T`.
+    """
+    (first, last), (start, stop), k = lines, span, len(other_shift)
+    # Flipped storage is read across the lines, so it wants many short ones.
+    block = min(128 if flipped else 512, max(stop - start, 1))
+    group = min(256 if flipped else TILE, max(last - first, 1))
+    panel, head = new_panel(group, block, line_shift), new_panel(k + marginal, block, line_shift)
+    frame = np.empty((2, round_up(block, PAD)))
+    out = np.zeros((len(head) + 1, round_up(last - first, TILE)))
+    for a in range(start, stop, block):
+        b = min(a + block, stop)
+        length = round_up(b - a, PAD)
+        fill_frame(frame, shift[:0], weights, a, b)
+        pack(head, 0, other, other_flipped, (0, k), (a, b), other_shift, frame)
+        if marginal:
+            _pack_ones(head, k, frame, length)
+        fill_frame(frame, shift, weights, a, b)
+        for near in range(first, last, group):
+            count = min(group, last - near)
+            pack(panel, 0, values, flipped, (near, near + count), (a, b), line_shift, frame)
+            for j in range(0, count, TILE):
+                for i in range(0, len(head), TILE):
+                    ahead = address_of(values, (a + j, near + group) if flipped else (near + 8, a))
+                    add_tile(out, (i, near - first + j), head, i, panel, j, length, ahead)
+            for j in range(count if marginal else 0):
+                out[-1, near - first + j] += _sum_of_squares(panel, j, length)
+    return out

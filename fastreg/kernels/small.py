@@ -1,0 +1,120 @@
+"""A whole small least-squares or ridge fit in one call, from the pieces of the general route."""
+
+import numpy as np
+
+from .._types import Array
+from .cholesky import SMALLEST_PIVOT, SPARE_ROWS, extend, singular_range, solve
+from .compile import helper, kernel
+from .covariance import FAR_SHIFT, centre_in_place, sample_mean, scale_to_unit_diagonal
+from .precise import dense_evaluation
+from .products import gram
+
+SOLVED, REFINE, HAND_OVER = 0, 1, 2
+ONE_STEP_CONDITION = 1e4  # up to here one step of refinement reaches full precision
+SMALLEST_SQUARE, LARGEST_SQUARE = 1e-280, 1e280  # variances that float64 holds with room to spare
+# Rows of the work array, after the factor's.
+SCALE, CENTRE, COEF = -3, -2, -1
+
+
+@kernel
+def needs_refinement(condition: float, unexplained: float, size: int) -> bool:
+    """Whether a solve of the normal equations may have fewer than about twelve digits.
+
+    `unexplained` is the loss over the variance of y. When it is small, the loss has lost digits, and
+    the coefficients can be tiny beside y yet meaningful. A small problem is cheap to refine.
+    """
+    square = condition * condition
+    return square > 2500 or unexplained < 1e-6 or (size <= 1000 and square > 300 * unexplained**0.5)
+
+
+@helper
+def _covariances(
+    values: Array, flipped: bool, y: Array, weights: Array, intercept: bool, centre: Array
+) -> tuple[Array, bool]:
+    """The moments of X and y about `centre`, which is written; and whether they can be trusted."""
+    p, targets = len(centre) - 1, y.reshape(1, len(y))
+    if intercept:
+        sample_mean(values, flipped, weights, centre[:p])
+        sample_mean(targets, False, weights, centre[p:])
+    sums = gram(values, flipped, targets, False, centre, weights[:0], weights, 0, len(y), centre)
+    sound = centre_in_place(sums, p + 1, intercept) > 0
+    for j in range(p + 1):
+        sound &= SMALLEST_SQUARE < sums[j, j] < LARGEST_SQUARE
+        sound &= sums[p + 1, j] ** 2 <= FAR_SHIFT * sums[j, j]
+        centre[j] += sums[p + 1, j]
+    return sums, sound
+
+
+@helper
+def _condition(sums: Array, l2: float, rounding: float, work: Array) -> float:
+    """Factor into `work`. Return the condition number, or infinity if columns may be dependent."""
+    p = work.shape[1] - 1
+    scale, ridge, noise = work[SCALE, :p], work[COEF], 0.0
+    for j in range(p):
+        ridge[j], scale[j] = l2, 1.0
+    scale_to_unit_diagonal(sums, ridge, scale, work)
+    if not extend(work, np.intp(0), p) > SMALLEST_PIVOT:
+        return np.inf
+    for j in range(p):
+        noise = max(noise, rounding * (1 + abs(work[CENTRE, j]) * scale[j]))
+    smallest, largest = singular_range(work, p)
+    return largest / smallest if smallest > 8 * noise else np.inf
+
+
+@kernel
+def least_squares(
+    values: Array,
+    flipped: bool,
+    y: Array,
+    weights: Array,
+    l2: float,
+    intercept: bool,
+    rounding: float,
+) -> tuple[int, Array, float, float, float, float]:
+    """Return a verdict, the work array, the intercept, loss, penalty and condition number of X."""
+    p = values.shape[1] if flipped else values.shape[0]
+    work = np.zeros((p + SPARE_ROWS, p + 1))
+    centre, coef = work[CENTRE], work[COEF]
+    sums, sound = _covariances(values, flipped, y, weights, intercept, centre)
+    plain = ridged = _condition(sums, 0.0, rounding, work) if sound else np.inf
+    if not plain < ONE_STEP_CONDITION:
+        return HAND_OVER, work, 0.0, 0.0, 0.0, 0.0
+    if l2 > 0:
+        ridged = _condition(sums, l2, 0.0, work)
+    for j in range(p):
+        coef[j] = sums[p, j] * work[SCALE, j]
+    solve(work, p, coef)
+    objective, penalty, coef[p] = sums[p, p], 0.0, centre[p]
+    for j in range(p):
+        coef[j] *= work[SCALE, j]
+        coef[p] -= coef[j] * centre[j]
+        objective, penalty = objective - coef[j] * sums[p, j], penalty + l2 * coef[j] * coef[j]
+    loss = objective - penalty
+    verdict = REFINE if needs_refinement(ridged, loss / sums[p, p], p * len(y)) else SOLVED
+    return verdict, work, coef[p], loss, penalty, plain
+
+
+@kernel
+def refine(
+    values: Array, flipped: bool, y: Array, weights: Array, l2: float, intercept: bool, work: Array
+) -> tuple[float, float, float]:
+    """One step of refinement on the result of `least_squares`: the intercept, loss and penalty."""
+    p, coef, step = work.shape[1] - 1, work[COEF], np.empty(work.shape[1])
+    sums = dense_evaluation(values, flipped, y, weights, work[CENTRE, :p], coef, 0, len(y))
+    weight = 0.0 if len(weights) else float(len(y))
+    for value in weights:
+        weight += value
+    for j in range(p + 2):
+        sums[0, j] = (sums[0, j] + sums[1, j]) / weight
+    for j in range(p):
+        step[j] = (sums[0, j] - l2 * coef[j]) * work[SCALE, j]
+    solve(work, p, step)
+    shift = sums[0, p] if intercept else 0.0
+    loss, penalty = sums[0, p + 1] - shift * shift, 0.0
+    for j in range(p):
+        change = step[j] * work[SCALE, j]
+        coef[j] += change
+        shift -= change * work[CENTRE, j]
+        loss -= change * (sums[0, j] + l2 * coef[j])
+        penalty += l2 * coef[j] * coef[j]
+    return coef[p] + shift, max(loss, 0.0), penalty

@@ -1,0 +1,148 @@
+"""The ways a matrix is stored, and the two operations on one line that tell them apart.
+
+A line is a row or a column, whichever the storage keeps together. Dense storage subtracts `centre`
+from each value as it reads it; sparse storage leaves centring to its caller.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._types import Array
+from .compile import implements, inline
+from .simd import LANES, address_of, load, muladd, prefetch, splat, store, total
+
+
+class DenseRows(NamedTuple):
+    values: Array
+    centre: Array
+
+
+class DenseColumns(NamedTuple):
+    values: Array  # transposed
+    centre: Array
+
+
+class Compressed(NamedTuple):
+    """CSR or CSC. The index arrays are unsigned, which spares a test for negative indices."""
+
+    indptr: Array
+    indices: Array
+    data: Array
+
+
+class GramColumns(NamedTuple):
+    """Columns known by their Gram matrix. The vector they act on is `X.T @ r` in place of `r`."""
+
+    values: Array
+
+
+Storage = DenseRows | DenseColumns | Compressed | GramColumns
+
+
+def dot(X: Storage, line: int, vector: Array) -> float:
+    """`X[line] @ vector`"""
+    raise NotImplementedError("only kernels can call this")
+
+
+def add(X: Storage, line: int, factor: float, vector: Array) -> None:
+    """`vector += factor * X[line]`"""
+    raise NotImplementedError("only kernels can call this")
+
+
+def fetch(X: Storage, line: int) -> None:
+    """Start to bring a line from memory."""
+    raise NotImplementedError("only kernels can call this")
+
+
+@inline
+def row_dot(matrix: Array, row: int, length: int, vector: Array) -> float:
+    """`matrix[row, :length] @ vector[:length]`, on two chains to hide the latency of one."""
+    even, odd = splat(0.0), splat(0.0)
+    for b in range(0, length, LANES):
+        left = length - b
+        even, odd = odd, muladd(load(matrix, (row, b), left), load(vector, b, left), even)
+    return total(even + odd)
+
+
+@inline
+def row_add(matrix: Array, row: int, length: int, factor: float, vector: Array) -> None:
+    """`vector[:length] += factor * matrix[row, :length]`"""
+    for b in range(0, length, LANES):
+        left = length - b
+        x = load(matrix, (row, b), left)
+        store(vector, b, left, muladd(splat(factor), x, load(vector, b, left)))
+
+
+@implements(dot, GramColumns)
+def _gram_dot(X: GramColumns, line: int, vector: Array) -> float:
+    return vector[line]
+
+
+@implements(add, GramColumns)
+def _gram_add(X: GramColumns, line: int, factor: float, vector: Array) -> None:
+    row_add(X.values, line, len(vector), factor, vector)
+
+
+def centred(X: DenseRows | DenseColumns, line: int, position: int, count: int) -> float:
+    """One vector of a dense line, less its centre."""
+    raise NotImplementedError("only kernels can call this")
+
+
+@implements(centred, DenseRows)
+def _centred_row(X: DenseRows, line: int, position: int, count: int) -> float:
+    return load(X.values, (line, position), count) - load(X.centre, position, count)
+
+
+@implements(centred, DenseColumns)
+def _centred_column(X: DenseColumns, line: int, position: int, count: int) -> float:
+    return load(X.values, (line, position), count) - splat(X.centre[np.uintp(line)])
+
+
+@implements(dot, DenseRows)
+@implements(dot, DenseColumns)
+def _dense_dot(X: DenseRows, line: int, vector: Array) -> float:
+    even, odd, length = splat(0.0), splat(0.0), X.values.shape[1]
+    for b in range(0, length, LANES):
+        left = length - b
+        even, odd = odd, muladd(centred(X, line, b, left), load(vector, b, left), even)
+    return total(even + odd)
+
+
+@implements(add, DenseRows)
+@implements(add, DenseColumns)
+def _dense_add(X: DenseRows, line: int, factor: float, vector: Array) -> None:
+    length = X.values.shape[1]
+    for b in range(0, length, LANES):
+        left = length - b
+        x = centred(X, line, b, left)
+        store(vector, b, left, muladd(splat(factor), x, load(vector, b, left)))
+
+
+@implements(fetch, DenseRows)
+def _dense_fetch(X: DenseRows, line: int) -> None:
+    first = address_of(X.values, (line, 0))
+    for offset in range(0, min(X.values.shape[1] * X.values.itemsize + 63, 1024), 64):
+        prefetch(first + offset)
+
+
+@implements(dot, Compressed)
+def _sparse_dot(X: Compressed, line: int, vector: Array) -> float:
+    even, odd = 0.0, 0.0
+    for at in range(X.indptr[line], X.indptr[line + 1]):
+        even, odd = odd, even + X.data[np.uintp(at)] * vector[X.indices[np.uintp(at)]]
+    return even + odd
+
+
+@implements(add, Compressed)
+def _sparse_add(X: Compressed, line: int, factor: float, vector: Array) -> None:
+    for at in range(X.indptr[line], X.indptr[line + 1]):
+        vector[X.indices[np.uintp(at)]] += factor * X.data[np.uintp(at)]
+
+
+@implements(fetch, Compressed)
+def _sparse_fetch(X: Compressed, line: int) -> None:
+    start = np.intp(X.indptr[line])
+    for at in range(start, min(np.intp(X.indptr[line + 1]) + 7, start + 64), 8):
+        prefetch(address_of(X.data, at))
+        prefetch(address_of(X.indices, at))

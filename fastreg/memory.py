@@ -1,0 +1,35 @@
+"""Refuse work that cannot fit in memory, before it starts."""
+
+import sys
+from pathlib import Path
+
+_ALWAYS_FITS = 1 << 25  # bytes; not worth asking the system about
+_CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
+
+
+def available() -> float:
+    """The bytes that this process can still take, within its address-space and container limits."""
+    import psutil
+
+    room = float(psutil.virtual_memory().available)
+    if sys.platform == "linux":
+        process = psutil.Process()
+        used, (cap, _) = process.memory_info(), process.rlimit(psutil.RLIMIT_AS)
+        if cap != psutil.RLIM_INFINITY:
+            room = min(room, cap - used.vms)
+        if _CGROUP_LIMIT.exists() and (limit := _CGROUP_LIMIT.read_text().strip()) != "max":
+            room = min(room, int(limit) - (used.rss - used.shared))
+    return max(room, 0.0)
+
+
+def fits(values: float) -> bool:
+    """Whether this many float64 values fit."""
+    return 8 * values <= _ALWAYS_FITS or 8 * values <= available()
+
+
+def require(values: float, what: str, way_out: str) -> None:
+    if not fits(values):
+        raise MemoryError(
+            f"{what} needs {8 * values / 1e9:,.2f} GB of memory, "
+            f"and {available() / 1e9:,.2f} GB is available. {way_out}"
+        )

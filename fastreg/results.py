@@ -1,0 +1,324 @@
+"""What the public functions return: small, read-only, and free of the data."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from operator import index
+from typing import Any
+
+import numpy as np
+
+from ._types import Array, frozen
+from .data.block import Models, require_finite
+from .data.chunked import is_dask, predict_lazily
+from .data.convert import as_matrix, require_matrix
+from .data.frames import is_frame, read_frame
+from .data.inputs import as_source
+
+
+class _ReadOnly:
+    """Arrays are handed out read-only, after unpickling too."""
+
+    def __post_init__(self) -> None:
+        self.__setstate__(vars(self))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        arrays = {
+            name: frozen(value) for name, value in state.items() if isinstance(value, np.ndarray)
+        }
+        vars(self).update(state, **arrays)
+
+
+def _require_columns(shape: tuple[int, ...], p: int) -> None:
+    require_matrix(shape)
+    if shape[1] != p:
+        raise ValueError(f"X has {shape[1]} columns, but the model was fitted on {p}.")
+
+
+def _predict(coef: Array, intercept: Any, names: Any, X: Any) -> Any:
+    """`X @ coef + intercept`, where `coef` has the columns on its first axis."""
+    if is_dask(X):
+        _require_columns(X.shape, len(coef))
+        return predict_lazily(X, partial(_predict, coef, intercept, None), coef.shape[1:])
+    if is_frame(X):
+        X, names, _ = read_frame(X, "X", names)
+    matrix = as_matrix(X)
+    _require_columns((matrix.n, matrix.p), len(coef))
+    fitted = matrix.times(coef.reshape(len(coef), -1).T, np.zeros(len(coef)))
+    if not np.isfinite(fitted).all():
+        require_finite(matrix, "X", names)
+    return fitted.T.reshape(matrix.n, *coef.shape[1:]) + intercept
+
+
+def _show(value: Any) -> str:
+    return np.array2string(
+        np.asarray(value), formatter={"all": "{:.6g}".format}, threshold=6, edgeitems=2
+    )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class History(_ReadOnly):
+    """A row for each iteration, taken before its update.
+
+    With several targets each array gains a last axis, and a target that finished early repeats
+    its last row.
+
+    Attributes
+    ----------
+    loss, objective : ndarray of shape (n_iter,)
+    coef, gradient : ndarray of shape (n_iter, p), or None after ``history="loss"``
+        The gradient is that of the loss and the L2 penalty, plus any subgradient that was followed.
+    """
+
+    loss: Array
+    objective: Array
+    coef: Array | None
+    gradient: Array | None
+
+    def __repr__(self) -> str:
+        return f"History({len(self.loss):,} iterations)"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit(_ReadOnly):
+    """A fitted linear model. With k targets, each figure has shape (k,).
+
+    Attributes
+    ----------
+    coef : ndarray of shape (p,) or (p, k)
+    intercept : float
+    loss, objective : float
+        The weighted mean squared error, and that plus the penalties.
+    l1, l2 : float
+        The penalties.
+    solver : str
+        The method that ran.
+    n_iter, passes : int
+        Its iterations, and how often the data were read.
+    converged : bool
+        Whether the answer is known to be optimal, for every target.
+    gap : float or None
+        A proven bound on `objective` minus the optimum.
+    rank : int or None
+        The rank of X without the intercept, where a direct solver established it.
+    condition : float or None
+        An estimate of the condition number of X once centred and scaled; infinite below full rank.
+    feature_names : tuple or None
+        The columns of a data frame.
+    history : History or None
+    """
+
+    coef: Array
+    intercept: Any
+    loss: Any
+    objective: Any
+    l1: Any = 0.0
+    l2: Any = 0.0
+    solver: str = "cholesky"
+    n_iter: int = 1
+    passes: int = 1
+    converged: bool = True
+    gap: Any = None
+    rank: int | None = None
+    condition: float | None = None
+    feature_names: tuple[Any, ...] | None = None
+    history: History | None = None
+
+    @property
+    def support(self) -> Array:
+        """The indices of the columns with a non-zero coefficient, for any target."""
+        return np.flatnonzero(self.coef.reshape(len(self.coef), -1).any(axis=1))
+
+    def predict(self, X: Any) -> Any:
+        """Predict y.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, data frame or Dask array
+            The columns of a frame are matched by name, if the model has names.
+
+        Returns
+        -------
+        ndarray of shape (n,) or (n, k), or a Dask array for one
+        """
+        return _predict(self.coef, self.intercept, self.feature_names, X)
+
+    def score(self, X: Any, y: Any, weights: Any = None) -> Any:
+        """Compute R², the share of the variance of y that the predictions explain.
+
+        Parameters
+        ----------
+        X, y, weights
+            As for `fastreg.fit`.
+
+        Returns
+        -------
+        float, or ndarray of shape (k,)
+            For a constant y: 1 if it is predicted exactly, else 0.
+        """
+        data, coef = (
+            as_source(X, y, weights, self.feature_names)[0],
+            self.coef.reshape(len(self.coef), -1).T,
+        )
+        _require_columns((data.n, data.p), len(self.coef))
+        if data.k != len(coef):
+            raise ValueError(f"y has {data.k} targets, but the model was fitted on {len(coef)}.")
+        variance = data.statistics().variance[data.p :]
+        loss = data.losses(
+            Models(coef, np.atleast_1d(self.intercept), np.zeros(data.p), np.arange(data.k))
+        )
+        score = 1 - np.divide(loss, variance, out=(loss > 0) * 1.0, where=variance > 0)
+        return score if self.coef.ndim == 2 else float(score[0])
+
+    def __repr__(self) -> str:
+        p, support = len(self.coef), self.support
+        penalties = "".join(
+            f", {name}={_show(value)}"
+            for name in ("l1", "l2")
+            if np.any(value := getattr(self, name))
+        )
+        state = "" if self.converged else ", not converged"
+        head = f"Fit({len(support)} of {p} coefficients non-zero{penalties}, loss={_show(self.loss)}, solver={self.solver!r}{state})"
+        names = self.feature_names or [f"x{j}" for j in range(p)]
+        rows = [
+            ("intercept", self.intercept),
+            *((str(names[j]), self.coef[j]) for j in support[:12]),
+        ]
+        width = max(len(name) for name, _ in rows)
+        lines = [f"  {name:<{width}}  {_show(value)}" for name, value in rows]
+        return "\n".join(
+            [head, *lines, *[f"  and {len(support) - 12:,} more"] * (len(support) > 12)]
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Path(_ReadOnly):
+    """Fits at a sequence of penalties. ``path[i]`` is a `Fit`.
+
+    With k targets, every array but `l1`, `l2`, `n_iter` and `converged` gains a last axis.
+
+    Attributes
+    ----------
+    l1, l2 : ndarray of shape (penalties,)
+    coef : ndarray of shape (penalties, p)
+    intercept, loss, objective, gap, n_iter, converged : ndarray of shape (penalties,)
+        As in `Fit`; `gap` is NaN where no bound is proven.
+    solver, passes, feature_names
+        As in `Fit`, for the whole path.
+    """
+
+    l1: Array
+    l2: Array
+    coef: Array
+    intercept: Array
+    loss: Array
+    objective: Array
+    gap: Array
+    n_iter: Array
+    converged: Array
+    solver: str
+    passes: int
+    feature_names: tuple[Any, ...] | None
+
+    def __len__(self) -> int:
+        return len(self.l1)
+
+    def __iter__(self) -> Iterator[Fit]:
+        return (self[at] for at in range(len(self)))
+
+    def __getitem__(self, at: Any) -> Fit:
+        """The fit at a position; with several targets, `at` may hold a position for each."""
+        pick = (
+            (at, ..., np.arange(self.coef.shape[2]))
+            if np.ndim(at) and self.coef.ndim == 3
+            else index(at)
+        )
+        intercept, loss, objective, gap = (
+            _plain(a[pick]) for a in (self.intercept, self.loss, self.objective, self.gap)
+        )
+        return Fit(
+            (self.coef[pick].T if np.ndim(at) else self.coef[pick]).copy(),
+            intercept,
+            loss,
+            objective,
+            _plain(self.l1[at]),
+            _plain(self.l2[at]),
+            self.solver,
+            int(self.n_iter[at].max()),
+            self.passes,
+            bool(self.converged[at].all()),
+            None if np.isnan(gap).any() else gap,
+            feature_names=self.feature_names,
+        )
+
+    def predict(self, X: Any) -> Any:
+        """Predict y at every penalty.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, data frame or Dask array
+
+        Returns
+        -------
+        ndarray of shape (n, penalties) or (n, penalties, k), or a Dask array for one
+        """
+        return _predict(np.moveaxis(self.coef, 1, 0), self.intercept, self.feature_names, X)
+
+    def __repr__(self) -> str:
+        counts = np.count_nonzero(
+            self.coef.reshape(len(self), self.coef.shape[1], -1).any(axis=2), axis=1
+        )
+        ranges = "".join(
+            f", {name} from {values[0]:.4g} to {values[-1]:.4g}"
+            for name, values in (("l1", self.l1), ("l2", self.l2))
+            if values.any()
+        )
+        state = "" if self.converged.all() else ", not converged"
+        return f"Path({len(self)} penalties{ranges}, {counts[0]} to {counts[-1]} of {self.coef.shape[1]} coefficients non-zero{state})"
+
+
+def _plain(value: Any) -> Any:
+    return value.copy() if np.ndim(value) else float(value)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CrossValidation(_ReadOnly):
+    """Held-out errors along a path, and the two usual choices of penalty.
+
+    With k targets the errors gain a last axis, and each target has its own choice.
+
+    Attributes
+    ----------
+    error, error_se : ndarray of shape (penalties,)
+        The weighted mean squared error over all held-out rows, and its standard error.
+    fold_error : ndarray of shape (folds, penalties)
+        The same for each fold that holds out some weight.
+    path : Path
+        The fits to all rows.
+    best, one_se : Fit
+        The one with the least error, and the most penalised within one standard error of it.
+    best_index, one_se_index : int
+        Their positions in `path`.
+    """
+
+    error: Array
+    error_se: Array
+    fold_error: Array
+    path: Path
+    best: Fit
+    one_se: Fit
+    best_index: Any
+    one_se_index: Any
+
+    def __repr__(self) -> str:
+        lines = [f"CrossValidation({len(self.fold_error):,} folds, {len(self.path)} penalties)"]
+        for name, fit, at in (
+            ("best", self.best, self.best_index),
+            ("one_se", self.one_se, self.one_se_index),
+        ):
+            pick = (at, np.arange(len(at))) if np.ndim(at) else at
+            lines.append(
+                f"  {name:<6}  l1={_show(fit.l1)}, l2={_show(fit.l2)}, error={_show(self.error[pick])} "
+                f"± {_show(self.error_se[pick])}, {len(fit.support)} non-zero"
+            )
+        return "\n".join(lines)

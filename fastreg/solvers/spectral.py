@@ -1,0 +1,204 @@
+"""Ridge at many penalties from one decomposition, and its exact leave-one-out errors."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+
+import numpy as np
+import scipy.linalg
+
+from .._types import Array
+from ..data import threads
+from ..data.block import CACHED_VALUES, Block
+from ..data.dense import MULTIPLY, Dense
+from ..kernels.leave_one_out import spectral_sums
+from ..kernels.penalty import EPS
+from ..problem import Problem, Solution
+from .cholesky import cholesky_factor
+from .factor import Factor, minimise_norm
+from .qr import qr_factor, triangle
+from .wide import Reduction, RowSpace, is_wide, reduce_columns
+
+ACCURACY = 1e-10  # a decomposition serves the penalties at which its error is below this
+
+
+class Spectrum(ABC):
+    """A basis in which the ridge system is diagonal, with entries `a + b * l2`."""
+
+    a: Array
+    b: Array
+
+    @abstractmethod
+    def serves(self, l2: Array) -> Array:
+        """Which penalties it solves accurately."""
+
+    @abstractmethod
+    def solve(self, l2: Array, target: int) -> Solution: ...
+
+    @abstractmethod
+    def left_out_residuals(self, l2: Array, target: int, rescale: bool) -> Array:
+        """Each row's residual when it is left out, (n, penalties); NaN where digits are lost.
+
+        With `rescale` the penalty is held against the mean over the other rows, as `cv` does.
+        Without, it is held against the sum, as scikit-learn does.
+        """
+
+
+class ColumnSpectrum(Spectrum):
+    """Diagonalises the penalty against the system at the penalty `base`.
+
+    Unlike eigenvectors of the Gram matrix, this does not care about the columns' units, and allows
+    dependent and unpenalised columns.
+    """
+
+    def __init__(self, problem: Problem, base: float) -> None:
+        self.problem, self.base = problem, base
+        factor = cholesky_factor(problem, base)
+        if factor is None or (factor.error > 10 * ACCURACY and problem.data.has_rows):
+            factor, projected = qr_factor(problem, triangle(problem), base)
+        else:
+            right = (problem.centred().xy[:, factor.basic] * factor.scale).T
+            projected = scipy.linalg.solve_triangular(factor.L, right, lower=True)
+        self.factor: Factor = factor
+        inverse = scipy.linalg.solve_triangular(factor.L, np.diag(factor.scale), lower=True)
+        root = inverse * np.sqrt(problem.ridge(base)[factor.basic])
+        shares, rotation = np.linalg.eigh(root @ root.T)
+        shares = np.clip(shares, 0.0, 1.0)
+        self.a, self.b = 1 - shares, shares / (base or 1.0)
+        self.basis = np.zeros((len(shares), problem.data.p))
+        self.basis[:, factor.basic] = rotation.T @ inverse
+        self.targets = projected.T @ rotation
+
+    def serves(self, l2: Array) -> Array:
+        if self.base == 0 or len(self.b) == 0:
+            return np.asarray(l2 == self.base)
+        error = 8 * EPS * self.b.max() * l2 / (1 + self.b.min() * l2)
+        # A column set aside as dependent at this penalty may stand apart at a larger one.
+        settled = (
+            self.factor.dependence is None
+            or not self.problem.ridge(1)[self.factor.dependence.columns].any()
+        )
+        return np.asarray((l2 == self.base) | ((l2 > self.base) & (error < ACCURACY) & settled))
+
+    def solve(self, l2: Array, target: int) -> Solution:
+        problem, targets = self.problem, np.full(len(l2), target)
+        coef = self.targets[target] / (self.a + np.outer(l2, self.b)) @ self.basis
+        solution = Solution.direct(
+            "eigen", coef, problem.intercepts(coef, targets), problem.losses(coef, targets)
+        )
+        minimise_norm(self.factor, problem.centred().centre, solution)
+        if self.factor.error > 1e-6 and not problem.data.has_rows:
+            solution.converged[:] = False
+            solution.advice = (
+                "X is too ill-conditioned for its moments alone. Use larger penalties."
+            )
+        return solution
+
+    def left_out_residuals(self, l2: Array, target: int, rescale: bool) -> Array:
+        centred, data = self.problem.centred(), self.problem.data
+        spectrum = self.basis, self.targets[target].copy(), self.a, self.b, l2
+        model = centred.centre, centred.y_centre[target], self.problem.intercept
+        parts = data.total(_left_out_residuals, target, data.weight, rescale, spectrum, model)
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+def _left_out_residuals(
+    block: Block,
+    target: int,
+    weight: float,
+    rescale: bool,
+    spectrum: tuple[Array, ...],
+    model: tuple[Array, float, bool],
+) -> list[Array]:
+    (basis, *diagonal, l2), (centre, y_centre, intercept) = spectrum, model
+    shares = (block.weights if len(block.weights) else np.ones(block.X.n)) / weight
+    X = block.X if isinstance(block.X, Dense) else block.X.row_major
+    y, out = block.y(target) - y_centre, np.empty((X.n, len(l2)))
+    step = max(CACHED_VALUES // max(X.p, len(l2)), 64)
+
+    @np.errstate(all="ignore")
+    def fill(start: int, stop: int) -> int:
+        for rows in (slice(a, min(a + step, stop)) for a in range(start, stop, step)):
+            with threads.serial():
+                Z = np.ascontiguousarray(
+                    Dense(np.asarray(X.rows(rows).to_array())).times(basis, centre)
+                )
+            leverage, fitted = spectral_sums(Z, *diagonal, l2, 1 - rescale * shares[rows])
+            slack = (1 - intercept * shares[rows, None]) - shares[rows, None] * leverage
+            np.divide(y[rows, None] - fitted, slack, out=out[rows])
+            if slack.min() < 1e-6:
+                out[rows][slack < 1e-6] = np.nan
+        return 0
+
+    threads.total(fill, X.n, MULTIPLY * X.n * X.p * (X.p + 4 * len(l2)))
+    return [out]
+
+
+class RowSpectrum(Spectrum):
+    """The eigenvectors of the products between rows, for wide data."""
+
+    def __init__(self, space: RowSpace) -> None:
+        self.space = space
+        self.a, self.vectors = np.linalg.eigh(space.products())
+        self.b, self.targets = np.ones(len(self.a)), space.targets @ self.vectors
+
+    def serves(self, l2: Array) -> Array:
+        return np.asarray(8 * EPS * self.a[-1] < ACCURACY * (self.a[0] + l2)) & (l2 > 0)
+
+    def solve(self, l2: Array, target: int) -> Solution:
+        rotated = self.targets[target] / (self.a + l2[:, None])
+        coef = self.space.coefficients(rotated @ self.vectors.T)
+        loss = l2**2 * (rotated**2).sum(axis=1)
+        return Solution.direct("eigen", coef, self.space.problem.intercepts(coef, target), loss)
+
+    def left_out_residuals(self, l2: Array, target: int, rescale: bool) -> Array:
+        problem, root = self.space.problem, self.space.root_weights
+        vectors = self.vectors
+        if problem.intercept:  # that direction is fitted exactly, so it drops out of both sums
+            vectors = vectors - np.outer(root, root @ vectors)
+        factors = 1 - rescale * root**2
+        squares, dual = spectral_sums(
+            vectors.T.copy(), self.targets[target].copy(), self.a, self.b, l2, factors
+        )
+        residuals = np.where((factors > 1e-6)[:, None], dual / squares / root[:, None], np.nan)
+        if len(problem.data.weights) == 0:
+            return residuals
+        out = np.zeros((len(problem.data.weights), len(l2)))
+        out[problem.data.weights > 0] = residuals
+        return out
+
+
+class ReducedSpectrum(Spectrum):
+    """A `ColumnSpectrum` of wide data, after `reduce_columns`."""
+
+    def __init__(self, reduction: Reduction, base: float) -> None:
+        self.reduction, self.inner = reduction, ColumnSpectrum(reduction.problem, base)
+
+    def serves(self, l2: Array) -> Array:
+        return self.inner.serves(l2)
+
+    def solve(self, l2: Array, target: int) -> Solution:
+        return self.reduction.expand(self.inner.solve(l2, target), np.full(len(l2), target))
+
+    def left_out_residuals(self, l2: Array, target: int, rescale: bool) -> Array:
+        return self.inner.left_out_residuals(l2, target, rescale)
+
+
+def spectra(problem: Problem, l2: Array) -> Iterator[tuple[Spectrum, Array]]:
+    """Decompositions, each with the positions of the penalties it serves. Usually there is one."""
+    left, reduction = np.ones(len(l2), bool), None
+    wide = is_wide(problem) and not problem.data.has_gram
+    if wide and len((space := RowSpace(problem, penalised=True)).free) == 0:
+        spectrum: Spectrum = RowSpectrum(space)
+        if (served := spectrum.serves(l2)).any():
+            yield spectrum, np.flatnonzero(served)
+        left &= ~served
+    while left.any():
+        base = float(l2[left].min())
+        if wide:
+            reduction = reduction or reduce_columns(problem)
+            spectrum = ReducedSpectrum(reduction, base)
+        else:
+            spectrum = ColumnSpectrum(problem, base)
+        served = spectrum.serves(l2) & left
+        yield spectrum, np.flatnonzero(served)
+        left &= ~served

@@ -1,0 +1,254 @@
+"""The engine behind every fit with an L1 penalty or bounds.
+
+It solves a batch of penalties on a working set of columns, then checks them all against every
+column in one pass. Columns that were wrongly left out join the set, and their penalties are redone.
+"""
+
+import numpy as np
+
+from .. import memory
+from .._types import Array
+from ..data.selection import Selection
+from ..kernels import penalty as kernels
+from ..kernels.active_set import (
+    EXHAUSTED,
+    GAP,
+    ITERATIONS,
+    LOSS,
+    OPTIMAL,
+    PIVOT,
+    SLACK,
+    STALLED,
+    STATUS,
+    SUPPORT,
+)
+from ..kernels.penalty import EPS, Penalty
+from ..problem import Controls, Problem, Solution
+from ..progress import Progress
+from .careful import redo_carefully
+from .subproblems import Exact, Sweeps
+
+MAX_ITER = 100_000
+DENSE_TOL, SPARSE_TOL = 1e-10, 1e-6  # for sweeps; exact solves go on to rounding
+NEAR = 0.9  # a column joins when its correlation is expected to reach this much of its threshold
+
+
+def uses_every_column(problem: Problem, solves: int) -> bool:
+    """Whether the whole Gram matrix costs less than the passes of a working set would."""
+    data = problem.data
+    if data.has_gram:
+        return True
+    if data.p > 2 * data.n and data.p > 64:
+        return data.gram_seconds < 2e-4 * min(solves, 10) and data.p < 500
+    passes = 12 if solves == 1 else 60 if data.n > 1.5 * data.p else 20
+    return data.gram_seconds < max(passes * data.pass_seconds, 2e-4) and memory.fits(6 * data.p**2)
+
+
+class WorkingSet:
+    def __init__(self, problem: Problem, target: int, controls: Controls, solves: int) -> None:
+        data = problem.data
+        self.problem, self.target, self.whole = problem, target, uses_every_column(problem, solves)
+        self.centred = centred = problem.centred(gram=self.whole)
+        self.weights, self.y_sd = problem.penalty(1, 1), float(centred.yy[target]) ** 0.5
+        self.max_iter = MAX_ITER if controls.max_iter is None else controls.max_iter
+        self.tol = controls.tol or (SPARSE_TOL if data.sparse else DENSE_TOL)
+        self.batch, self.growth = (16 if data.sparse else 12, 32) if data.resident else (25, 400)
+        self.exact, self.selection = Exact(self.y_sd), Selection(data, centred.centre)
+        self.columns, self.coef, self.trend = np.empty(0, np.intp), np.empty(0), np.empty(0)
+        self.outside = centred.sd > 0
+        start = self._start(controls)
+        self._add(np.arange(data.p) if self.whole else np.flatnonzero(start))
+        self.coef = start[self.columns]
+        # The latest correlations with their l1, and those that showed a column to be missing.
+        self.seen: list[tuple[float, Array]] = [(np.inf, centred.xy[target])]
+        self.missed = np.full(data.p, -np.inf)
+        if self.coef.any() and not self.whole:
+            self.seen = [(np.inf, self._check(self.coef[None])[0, :-2])]
+
+    def _start(self, controls: Controls) -> Array:
+        start = np.zeros(self.problem.data.p)
+        if controls.init is not None:
+            given = controls.init[self.target, :-1] * (self.centred.sd > 0)
+            # More non-zeros than rows would only slow an exact solve down.
+            if (
+                controls.history
+                or controls.max_iter is not None
+                or np.count_nonzero(given) <= self.problem.data.n
+            ):
+                start = given
+        return np.clip(start, self.weights.low, self.weights.high) if self.problem.bounds else start
+
+    def _add(self, columns: Array) -> None:
+        self.columns, self.outside[columns] = np.concatenate([self.columns, columns]), False
+        self.coef = np.concatenate([self.coef, np.zeros(len(columns))])
+        self.trend = np.concatenate([self.trend, np.zeros(len(columns))])
+        if not self.whole and len(columns):
+            self.selection.add(columns)
+
+    def _reach(self, correlation: Array) -> Array:
+        """The size of each correlation, where the bounds let a zero coefficient follow it."""
+        if self.problem.bounds is None:
+            return np.abs(correlation)
+        return np.maximum(
+            correlation * (self.weights.high > 0), -correlation * (self.weights.low < 0)
+        )
+
+    def _urgency(self, reach: Array, l1: float) -> Array:
+        """Positive for a column near its threshold or past it, in units of y."""
+        return (reach - NEAR * l1 / 2 * self.weights.l1_weights) / np.where(
+            self.outside, self.centred.sd, np.inf
+        )
+
+    def _grow(self, l1: float) -> None:
+        """Add the columns most likely to be in the support at `l1`."""
+        (older_l1, older), (last_l1, expected) = self.seen[0], self.seen[-1]
+        if np.inf > older_l1 > last_l1:  # correlations are piecewise linear in l1
+            expected = expected + (expected - older) * min(
+                (last_l1 - l1) / (older_l1 - last_l1), 30
+            )
+        urgency = np.maximum(self._urgency(self._reach(expected), l1), self.missed)
+        candidates = np.flatnonzero(urgency > 0)
+        room = max(self.growth, int(np.count_nonzero(self.coef)))
+        if len(candidates) > room:
+            candidates = np.sort(candidates[np.argpartition(-urgency[candidates], room)[:room]])
+        self._add(candidates if len(candidates) or len(self.columns) else np.arange(1))
+
+    def _check(self, coefs: Array) -> Array:
+        return self.selection.evaluate(coefs, self.target, self.centred.y_centre[self.target])
+
+    def _count_sound(self, coefs: Array, correlations: Array, l1: Array) -> int:
+        """How many solutions in a row no outside column violates. Notes the columns that do."""
+        sd, reach = self.centred.sd, self._reach(correlations)
+        level = 32 * EPS * (self.y_sd + (np.abs(coefs) * sd[self.columns]).sum(axis=1).max())
+        floor, thresholds = (
+            np.where(self.outside, level * sd, np.inf),
+            self.weights.l1_weights * (0.5 + SLACK),
+        )
+        failed = [at for at in range(len(l1)) if (reach[at] > floor + l1[at] * thresholds).any()]
+        self.missed = np.full(len(sd), -np.inf)
+        for at in failed:
+            np.maximum(self.missed, self._urgency(reach[at], l1[at]), out=self.missed)
+        if failed:  # the first failure must be mended, whatever else has no room
+            self.missed[reach[failed[0]] > floor + l1[failed[0]] * thresholds] += 2 * self.y_sd
+        return failed[0] if failed else len(l1)
+
+    def _prefers_sweeps(self) -> bool:
+        matrix, size = self.selection.matrix, len(self.columns)
+        if matrix is None or size <= 256:
+            return False
+        return size**2 > (2 if self.problem.data.sparse else 4) * matrix.stored
+
+    def _solve_inside(
+        self, l1: Array, l2: Array, max_iter: int, max_features: int, reports: Array
+    ) -> Array:
+        columns, centred = self.columns, self.centred
+        weights = Penalty(1.0, 1.0, *(values[columns] for values in self.weights[2:]))
+        if self._prefers_sweeps():
+            assert self.selection.matrix is not None
+            self.exact = Exact(self.y_sd)
+            sweeps = Sweeps(self.problem, self.selection.matrix, columns, self.target, self.tol)
+            return sweeps.solve(
+                weights, self.coef, l1, l2, max_iter, max_features, reports, self.trend
+            )
+        gram = centred.gram if self.whole else self.selection.gram()
+        assert gram is not None
+        xy, sd = centred.xy[self.target, columns], centred.sd[columns]
+        return self.exact.solve(
+            gram, xy, sd, weights, self.coef, l1, l2, max_iter, max_features, reports
+        )
+
+    def _round(
+        self, l1: Array, l2: Array, max_iter: int, max_features: int, reports: Array
+    ) -> Array:
+        """Solve these penalties on the working set, and return the solutions that are final."""
+        if self.whole:
+            return self._solve_inside(l1, l2, max_iter, max_features, reports)
+        self._grow(l1[-1])
+        coefs = self._solve_inside(l1, l2, max_iter, max_features, reports)
+        found, l1 = self._check(coefs), l1[: len(coefs)]
+        reports[: len(coefs), LOSS] = found[:, -1] - self.problem.intercept * found[:, -2] ** 2
+        self.seen = [(l1[at], found[at, :-2]) for at in (max(len(l1) - 3, 0), -1)]
+        sound = self._count_sound(coefs, found[:, :-2], l1)
+        self.trend = coefs[-1] - coefs[-2] if sound == len(coefs) > 1 else np.zeros(len(self.coef))
+        if sound < len(coefs):
+            if reports[sound, ITERATIONS] >= max_iter:
+                reports[sound, [STATUS, GAP]] = (
+                    EXHAUSTED,
+                    self._full_gap(coefs[sound], found[sound], l1[sound], l2[sound]),
+                )
+                sound += 1
+            reports[sound + 1 :, ITERATIONS] = 0
+            self.coef = coefs[min(sound, len(coefs) - 1)].copy()
+        return coefs[:sound]
+
+    def _expand(self, coef: Array) -> Array:
+        full = np.zeros(self.problem.data.p)
+        full[self.columns] = coef
+        return full
+
+    def _full_gap(self, coef: Array, found: Array, l1: float, l2: float) -> float:
+        penalty = self.problem.penalty(l1, l2)
+        return kernels.duality_gap(
+            penalty, self._expand(coef), found[:-2], found[-1], self.centred.sd, 0.0
+        )
+
+    def iterate_once(self, l1: float, l2: float) -> Array:
+        self._round(
+            np.array([l1]), np.array([l2]), 1, self.problem.data.p + 1, np.zeros((1, SUPPORT + 1))
+        )
+        return self._expand(self.coef)
+
+    def solve(self, l1: Array, l2: Array, max_features: int | None = None) -> Solution:
+        """Solve at each penalty, best given from the largest down, until `max_features` are in."""
+        p = self.problem.data.p
+        coef, reports, done = np.zeros((len(l1), p)), np.zeros((len(l1), SUPPORT + 1)), 0
+        limit, batch = (
+            p + 1 if max_features is None else max_features,
+            len(l1) if self.whole and p < 500 else self.batch,
+        )
+        with Progress("path" if len(l1) > 1 else "cd", len(l1)) as progress:
+            while done < len(l1) and not (done and reports[done - 1, SUPPORT] >= limit):
+                rows = slice(done, done + batch)
+                final = self._round(l1[rows], l2[rows], self.max_iter, limit, reports[rows])
+                coef[done : done + len(final), self.columns] = final
+                done += len(final)
+                progress.advance(len(final))
+        return self._result(coef[:done], reports[:done], l1[:done], l2[:done])
+
+    def _result(self, coef: Array, reports: Array, l1: Array, l2: Array) -> Solution:
+        problem, yy, columns = self.problem, self.y_sd**2, self.columns
+        targets, loss, inside = (
+            np.full(len(coef), self.target),
+            reports[:, LOSS].copy(),
+            coef[:, columns],
+        )
+        size = yy + ((inside * self.centred.sd[columns]) ** 2).sum(axis=1)
+        if self.whole and (cancelled := loss <= 1e-6 * size).any():
+            loss[cancelled] = problem.losses(coef[cancelled], targets[cancelled])
+        gap = np.where(np.isfinite(reports[:, GAP]), reports[:, GAP] + 16 * EPS * size, np.nan)
+        intercept = self.centred.y_centre[self.target] - (
+            inside * self.centred.centre[columns]
+        ).sum(axis=1)
+        iterations, converged = (
+            reports[:, ITERATIONS].astype(np.intp),
+            reports[:, STATUS] == OPTIMAL,
+        )
+        solution = Solution(
+            "cd", coef, intercept, np.maximum(loss, 0.0), iterations, converged, gap
+        )
+        # A raised pivot is a tie between columns, and harmless, if a true dual point proves it.
+        proven = (
+            (gap <= 1e-9 * yy)
+            & (l1 * self.weights.l1_weights.min() > 0)
+            & (reports[:, PIVOT] < 1e-13)
+        )
+        doubtful = (reports[:, STATUS] == STALLED) | (
+            converged & (reports[:, PIVOT] < 1e-9) & ~proven
+        )
+        if doubtful.any():
+            redo_carefully(
+                problem, self.target, columns, l1, l2, np.flatnonzero(doubtful), solution
+            )
+        if (reports[:, STATUS] == EXHAUSTED).any():
+            solution.advice = f"Coordinate descent stopped short of the optimum after {self.max_iter:,} iterations. Raise max_iter."
+        return solution
