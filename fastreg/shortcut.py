@@ -4,14 +4,17 @@ from typing import Any
 
 import numpy as np
 
+from ._types import Array
+from .data import threads
 from .data.convert import rounding_of
+from .data.dense import MULTIPLY, READ
+from .kernels.products import gram
 from .kernels import small
 from .kernels.small import COEF, HAND_OVER, REFINE
 from .results import Fit
 
-LARGEST_WORK = (
-    5_000_000  # n * p * (p + 20); beyond it threads gain more than the general route costs
-)
+# Limits on n * p * (p + 20). Past the second, the general route's overhead no longer shows.
+ONE_THREAD, LARGEST_WORK = 8_000_000, 200_000_000
 
 _FLOAT64 = np.dtype(float)
 _ROUNDING = {np.dtype(kind): rounding_of(kind) for kind in "dfqi"}
@@ -26,19 +29,31 @@ def _vector(values: Any, n: int) -> Any:
     return values.astype(float) if values.dtype.kind in "fiub" else None
 
 
+def _on_threads(
+    values: Array, flipped: bool, y: Array, weights: Array, l2: float, intercept: bool, rounding: float
+) -> small.Outcome:
+    shift = small.first_shift(values, flipped, y[None], weights, intercept)
+    operands = values, flipped, y[None], False, shift, weights[:0], weights
+    seconds = values.size * (READ + MULTIPLY * len(shift) / 2)
+    sums = threads.total(lambda a, b: gram(*operands, a, b, shift), len(y), seconds)
+    return small.from_sums(sums, shift, len(y), l2, intercept, rounding)
+
+
 def small_fit(X: Any, y: Any, weights: Any, l2: Any, intercept: bool) -> Fit | None:
     if X.ndim != 2 or (rounding := _ROUNDING.get(X.dtype)) is None:
         return None
     n, p = X.shape
-    if not (0 < p < n and n * p * (p + 20) <= LARGEST_WORK and 0 <= l2 < 1e300):
+    size = n * p * (p + 20)
+    if not (0 < p < n and size <= LARGEST_WORK and 0 <= l2 < 1e300):
         return None
     y, weights = _vector(y, n), _NO_WEIGHTS if weights is None else _vector(weights, n)
     if y is None or weights is None:
         return None
     flags, l2 = X.flags, float(l2)
     by_columns = flags.f_contiguous
-    values = X.T if by_columns else X if flags.c_contiguous else X.copy()
-    verdict, work, offset, loss, penalty, condition = small.least_squares(
+    values = X.T if by_columns else X if flags.c_contiguous else np.array(X, order="C")
+    solve = small.least_squares if size <= ONE_THREAD else _on_threads
+    verdict, work, offset, loss, penalty, condition = solve(
         values, not by_columns, y, weights, l2, intercept, rounding
     )
     if verdict == HAND_OVER:

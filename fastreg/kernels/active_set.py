@@ -51,7 +51,7 @@ def _refresh(s: ActiveSet, penalty: Penalty) -> float:
         s.correlation[j] = s.xy[j]
     for j in range(count):
         if s.coef[j] != 0:
-            row_add(s.gram, j, count, -s.coef[j], s.correlation)
+            row_add(s.gram, j, count, -s.coef[j], s.correlation, j + 1)
     for j in range(count):
         if s.coef[j] != 0:
             objective += cost(penalty, j, s.coef[j]) - s.coef[j] * (s.xy[j] + s.correlation[j])
@@ -85,7 +85,7 @@ def _admit(s: ActiveSet, penalty: Penalty, candidates: Array, count: int) -> Non
             return
         j, candidates[best] = candidates[best], candidates[left - 1]
         new = minimiser(penalty, j, s.coef[j], s.correlation[j], s.gram[j, j])
-        row_add(s.gram, j, len(s.coef), s.coef[j] - new, s.correlation)
+        row_add(s.gram, j, len(s.coef), s.coef[j] - new, s.correlation, j)
         s.coef[j] = new
 
 

@@ -13,25 +13,25 @@ SMALLEST_PIVOT = 1e-14  # relative to the diagonal; below it a pivot is rounding
 
 
 @kernel
-def extend(L: Array, start: int, stop: int) -> float:
-    """Factor rows `start:stop`, which hold the matrix's rows, given the factor above them.
+def eliminate(L: Array, start: int, stop: int, first: int, last: int) -> float:
+    """Factor columns `first:last` of rows `start:stop`, given the factor above and to their left.
 
-    Returns the smallest pivot relative to its diagonal. One too small is raised, so the result is
-    always the factor of a positive definite matrix, nowhere smaller than the one given.
+    `first` is a multiple of the tile. Returns the smallest pivot relative to its diagonal. One too
+    small is raised, so the result is always the factor of a positive definite matrix, nowhere
+    smaller than the one given.
     """
     smallest, tile = 1.0, np.empty((TILE, TILE))
-    for i in range(start, stop, TILE):
-        end = min(i + TILE, stop)
-        for k in range(0, end, TILE):
-            tiled = k // LANES * LANES
-            for r in range(TILE):
-                for c in range(TILE):
-                    tile[r, c] = 0.0
-            add_tile(tile, (0, 0), L, i, L, k, tiled, address_of(L, (k + TILE, 0)))
-            for c in range(k, min(k + TILE, end)):
-                for r in range(max(i, c), end):
-                    value = L[r, c] - tile[r - i, c - k]
-                    for t in range(np.uintp(tiled), np.uintp(c)):
+    for k in range(first, last, TILE):
+        tiled = k // LANES * LANES
+        for i in range(max(start, k), stop, TILE):
+            for down in range(TILE):
+                for across in range(TILE):
+                    tile[down, across] = 0.0
+            add_tile(tile, (0, 0), L, i, L, k, tiled, address_of(L, (k + TILE + (i - start) // TILE % TILE, 0)))
+            for c in range(np.uintp(k), np.uintp(min(k + TILE, last))):
+                for r in range(np.uintp(max(i, np.intp(c))), np.uintp(min(i + TILE, stop))):
+                    value = L[r, c] - tile[np.intp(r) - i, np.intp(c) - k]
+                    for t in range(np.uintp(tiled), c):
                         value -= L[r, t] * L[c, t]
                     if r > c:
                         L[r, c] = value / L[c, c]
@@ -39,6 +39,12 @@ def extend(L: Array, start: int, stop: int) -> float:
                         smallest = min(smallest, value / L[c, c])
                         L[c, c] = np.sqrt(max(abs(value), SMALLEST_PIVOT * L[c, c]))
     return smallest
+
+
+@helper
+def extend(L: Array, start: int, stop: int) -> float:
+    """Factor rows `start:stop`, which hold the matrix's rows, given the factor above them."""
+    return eliminate(L, start, stop, np.intp(0), stop)
 
 
 @helper
@@ -75,7 +81,7 @@ def solve(L: Array, size: int, x: Array) -> None:
         x[i] = (x[i] - row_dot(L, i, i, x)) * (1 / L[i, i])
     for i in range(size - 1, -1, -1):
         x[i] *= 1 / L[i, i]
-        row_add(L, i, i, -x[i], x)
+        row_add(L, i, i, -x[i], x, i - 1)
 
 
 @kernel
@@ -110,7 +116,7 @@ def singular_range(L: Array, size: int) -> tuple[float, float]:
         for i in range(size):
             image[i] = 0.0
         for i in range(size):
-            row_add(L, i, i + 1, x[i], image)
+            row_add(L, i, i + 1, x[i], image, i + 1)
         for i in range(size):
             x[i] = row_dot(L, i, i + 1, image)
         largest = _normalise(x)

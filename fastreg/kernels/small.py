@@ -14,6 +14,8 @@ ONE_STEP_CONDITION = 1e4  # up to here one step of refinement reaches full preci
 SMALLEST_SQUARE, LARGEST_SQUARE = 1e-280, 1e280  # variances that float64 holds with room to spare
 # Rows of the work array, after the factor's.
 SCALE, CENTRE, COEF = -3, -2, -1
+# A verdict, the work array, the intercept, the loss, the penalty and the condition number of X.
+Outcome = tuple[int, Array, float, float, float, float]
 
 
 @kernel
@@ -27,22 +29,15 @@ def needs_refinement(condition: float, unexplained: float, size: int) -> bool:
     return square > 2500 or unexplained < 1e-6 or (size <= 1000 and square > 300 * unexplained**0.5)
 
 
-@helper
-def _covariances(
-    values: Array, flipped: bool, y: Array, weights: Array, intercept: bool, centre: Array
-) -> tuple[Array, bool]:
-    """The moments of X and y about `centre`, which is written; and whether they can be trusted."""
-    p, targets = len(centre) - 1, y.reshape(1, len(y))
+@kernel
+def first_shift(values: Array, flipped: bool, targets: Array, weights: Array, intercept: bool) -> Array:
+    """What to subtract from X and y while their products are summed."""
+    p = values.shape[1] if flipped else values.shape[0]
+    shift = np.zeros(p + 1)
     if intercept:
-        sample_mean(values, flipped, weights, centre[:p])
-        sample_mean(targets, False, weights, centre[p:])
-    sums = gram(values, flipped, targets, False, centre, weights[:0], weights, 0, len(y), centre)
-    sound = centre_in_place(sums, p + 1, intercept) > 0
-    for j in range(p + 1):
-        sound &= SMALLEST_SQUARE < sums[j, j] < LARGEST_SQUARE
-        sound &= sums[p + 1, j] ** 2 <= FAR_SHIFT * sums[j, j]
-        centre[j] += sums[p + 1, j]
-    return sums, sound
+        sample_mean(values, flipped, weights, shift[:p])
+        sample_mean(targets, np.bool_(False), weights, shift[p:])
+    return shift
 
 
 @helper
@@ -63,19 +58,25 @@ def _condition(sums: Array, l2: float, rounding: float, work: Array) -> float:
 
 @kernel
 def least_squares(
-    values: Array,
-    flipped: bool,
-    y: Array,
-    weights: Array,
-    l2: float,
-    intercept: bool,
-    rounding: float,
-) -> tuple[int, Array, float, float, float, float]:
-    """Return a verdict, the work array, the intercept, loss, penalty and condition number of X."""
-    p = values.shape[1] if flipped else values.shape[0]
+    values: Array, flipped: bool, y: Array, weights: Array, l2: float, intercept: bool, rounding: float
+) -> Outcome:
+    """`first_shift`, `gram` and `from_sums` on one thread, with no return to Python between."""
+    targets = y.reshape(1, len(y))
+    shift = first_shift(values, flipped, targets, weights, intercept)
+    sums = gram(values, flipped, targets, np.bool_(False), shift, weights[:0], weights, np.intp(0), len(y), shift)
+    return from_sums(sums, shift, len(y), l2, intercept, rounding)
+
+
+@kernel
+def from_sums(sums: Array, shift: Array, n: int, l2: float, intercept: bool, rounding: float) -> Outcome:
+    p = len(shift) - 1
     work = np.zeros((p + SPARE_ROWS, p + 1))
     centre, coef = work[CENTRE], work[COEF]
-    sums, sound = _covariances(values, flipped, y, weights, intercept, centre)
+    sound = centre_in_place(sums, p + 1, intercept) > 0
+    for j in range(p + 1):
+        sound &= SMALLEST_SQUARE < sums[j, j] < LARGEST_SQUARE
+        sound &= sums[p + 1, j] ** 2 <= FAR_SHIFT * sums[j, j]
+        centre[j] = shift[j] + sums[p + 1, j]
     plain = ridged = _condition(sums, 0.0, rounding, work) if sound else np.inf
     if not plain < ONE_STEP_CONDITION:
         return HAND_OVER, work, 0.0, 0.0, 0.0, 0.0
@@ -90,7 +91,7 @@ def least_squares(
         coef[p] -= coef[j] * centre[j]
         objective, penalty = objective - coef[j] * sums[p, j], penalty + l2 * coef[j] * coef[j]
     loss = objective - penalty
-    verdict = REFINE if needs_refinement(ridged, loss / sums[p, p], p * len(y)) else SOLVED
+    verdict = REFINE if needs_refinement(ridged, loss / sums[p, p], p * n) else SOLVED
     return verdict, work, coef[p], loss, penalty, plain
 
 

@@ -61,15 +61,17 @@ def row_dot(matrix: Array, row: int, length: int, vector: Array) -> float:
     even, odd = splat(0.0), splat(0.0)
     for b in range(0, length, LANES):
         left = length - b
+        prefetch(address_of(matrix, (row + 1, b)))
         even, odd = odd, muladd(load(matrix, (row, b), left), load(vector, b, left), even)
     return total(even + odd)
 
 
 @inline
-def row_add(matrix: Array, row: int, length: int, factor: float, vector: Array) -> None:
-    """`vector[:length] += factor * matrix[row, :length]`"""
+def row_add(matrix: Array, row: int, length: int, factor: float, vector: Array, coming: int) -> None:
+    """`vector[:length] += factor * matrix[row, :length]`, while the row `coming` is prefetched."""
     for b in range(0, length, LANES):
         left = length - b
+        prefetch(address_of(matrix, (coming, b)))
         x = load(matrix, (row, b), left)
         store(vector, b, left, muladd(splat(factor), x, load(vector, b, left)))
 
@@ -81,7 +83,7 @@ def _gram_dot(X: GramColumns, line: int, vector: Array) -> float:
 
 @implements(add, GramColumns)
 def _gram_add(X: GramColumns, line: int, factor: float, vector: Array) -> None:
-    row_add(X.values, line, len(vector), factor, vector)
+    row_add(X.values, line, len(vector), factor, vector, line + 1)
 
 
 def centred(X: DenseRows | DenseColumns, line: int, position: int, count: int) -> float:

@@ -120,6 +120,6 @@ def accelerated_sweeps(
         if slot == DEPTH - 1 and progress > enough:
             weights, trial = _anderson_weights(steps, count), np.zeros(count)
             for a in range(DEPTH):
-                row_add(points, a, count, weights[a], trial)
+                row_add(points, a, count, weights[a], trial, a + 1)
             mean = _try_point(data, penalty, order, trial, coef, pair, mean)
     return mean, progress, done

@@ -7,12 +7,14 @@ import scipy.linalg
 from scipy.linalg import lapack
 
 from .._types import Array
+from ..data import threads
 from ..data.block import Models
+from ..data.dense import MULTIPLY
 from ..kernels import cholesky, covariance
 from ..kernels.penalty import EPS
 from ..problem import Centred, Problem, Solution
 
-LAPACK_FROM = 600  # columns; below, its gain is less than the cost of its threads spinning after
+PANEL = 96  # rows factored together, which stay in cache
 SMALL = 10_000  # values of X, up to which double-double refinement costs next to nothing
 
 
@@ -76,13 +78,23 @@ def scaled_gram(gram: Array, ridge: Array, live: Array) -> tuple[Array, Array]:
     return matrix, scale
 
 
+def _factor_panel(matrix: Array, start: int, stop: int) -> bool:
+    """On the pool. LAPACK is no faster, and its threads would go on spinning through the next pass."""
+
+    def left_of_diagonal(a: int, b: int) -> float:
+        return cholesky.eliminate(matrix, start + a, start + b, 0, start)
+
+    if start:
+        threads.total(left_of_diagonal, stop - start, MULTIPLY * PANEL * start**2 / 2)
+    return cholesky.eliminate(matrix, start, stop, start, stop) > cholesky.SMALLEST_PIVOT
+
+
 def factorise(gram: Array, ridge: Array, live: Array, gram_error: float = 4 * EPS) -> Factor | None:
     """The Cholesky factor on the `live` columns, or None if a pivot is lost in rounding."""
     (matrix, scale), size = scaled_gram(gram, ridge, live), len(gram)
-    if size < LAPACK_FROM:
-        sound = cholesky.extend(matrix, 0, size) > cholesky.SMALLEST_PIVOT
-    else:
-        sound = lapack.dpotrf(matrix[:size].T, overwrite_a=True, clean=False)[1] == 0
+    sound = True
+    for start in range(0, size, PANEL):
+        sound = sound and _factor_panel(matrix, start, min(start + PANEL, size))
     return Factor.of(matrix[:size], scale, np.arange(size), gram_error) if sound else None
 
 
@@ -123,7 +135,7 @@ def refine(
         if size * min(rate, 1) < (1e-19 if precise else 1e-15) or size < 4 * EPS:
             return True
         if size > previous / 2:
-            return size < 1e-10
+            return size < min(max(factor.error**2, 1e-10), 1e-4)  # what rounding `coef` alone causes
         previous = size
     return False
 

@@ -63,18 +63,19 @@ class Optimality:
         objective = loss + kernels.penalty_value(penalty, coef)
         allowed = tolerated(self.tol, objective, self.yy) - excess
         level = kernels.rounding_of_correlations(coef, sd, self.yy**0.5)
-        gap = kernels.duality_gap(penalty, coef, correlation, loss - excess, sd, level)
+        # Coefficients that cancel on a large scale make the gradient too noisy to prove anything.
+        legible = level <= 1e-12 * self.yy**0.5
+        gap = kernels.duality_gap(penalty, coef, correlation, loss - excess, sd, 0.0)
         met = min(gap, objective) <= allowed
         if not met:
             pulls = kernels.pulls(penalty, coef, correlation, sd)
             square = float((pulls**2 / self.diagonal).sum())
             if not self.uses_gram:
-                met = square <= ASSUMED_CURVATURE * allowed or (
-                    allowed >= 0 and np.all(np.abs(pulls) <= level * sd)
-                )
+                vanished = allowed >= 0 and np.all(np.abs(pulls) <= level * sd)
+                met = legible and (square <= ASSUMED_CURVATURE * allowed or vanished)
             elif square <= len(sd) * allowed or "_factor" in vars(self):  # else it cannot be met
                 met, bound = self._by_curvature(pulls, allowed, level)
-                gap = min(gap, bound)
+                met, gap = met and (legible or bound < np.inf), min(gap, bound)
         proven = gap + excess + 16 * EPS * (objective + self.yy)
         return bool(met), proven if proven < np.inf else np.nan
 
@@ -83,9 +84,9 @@ class Optimality:
         if factor is None:
             return False, np.inf
         step = factor.solve(pulls[None])[0]
-        decrement = 1.01 * float((step * pulls).sum())
+        decrement = 1.01 * abs(float((step * pulls).sum()))
         if exact:
-            return decrement <= allowed, decrement
+            return decrement <= allowed, (decrement**0.5 + level / factor.smallest) ** 2
         # The pull along directions too flat for the Gram matrix may hide any gain, however slight.
         shift = SHIFT * self.centred.sd**2
         hidden = shift * factor.solve((shift * step)[None])[0]

@@ -139,7 +139,8 @@ def largest_l1(problem: Problem, l2: float) -> float:
         correlations = np.array(
             [problem.data.evaluate(t, centred.centre, point)[:-2] for t, point in enumerate(points)]
         )
-        correlations -= problem.ridge(l2) * null.coef
+        # A hair more, so that the first column to enter does not stay in at 1e-17.
+        correlations = (correlations - problem.ridge(l2) * null.coef) * (1 + 1e-10)
     if problem.bounds:
         correlations = np.maximum(
             correlations * (weights.high > rest), -correlations * (weights.low < rest)
