@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 from . import baselines
 from .api import cv, fit, loss_and_gradient, path
 from .errors import ConvergenceWarning, DivergenceError, UnsuitableSolverError
+from .race.report import Comparison
+from .race.run import compare
 from .results import CrossValidation, Fit, History, Path
 from .solvers.coordinate_descent import CoordinateDescent
 from .solvers.gradient_descent import GradientDescent
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "Comparison",
     "ConvergenceWarning",
     "CoordinateDescent",
     "CrossValidation",
@@ -30,6 +33,7 @@ __all__ = [
     "Path",
     "UnsuitableSolverError",
     "baselines",
+    "compare",
     "cv",
     "fit",
     "loss_and_gradient",

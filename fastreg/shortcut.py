@@ -30,7 +30,13 @@ def _vector(values: Any, n: int) -> Any:
 
 
 def _on_threads(
-    values: Array, flipped: bool, y: Array, weights: Array, l2: float, intercept: bool, rounding: float
+    values: Array,
+    flipped: bool,
+    y: Array,
+    weights: Array,
+    l2: float,
+    intercept: bool,
+    rounding: float,
 ) -> small.Outcome:
     shift = small.first_shift(values, flipped, y[None], weights, intercept)
     operands = values, flipped, y[None], False, shift, weights[:0], weights

@@ -84,7 +84,7 @@ class Dense:
     def _moments(self, Y: "Dense", weights: Array, shift: Array, rough: bool) -> Statistics:
         p, size, precision = self.p, len(shift), _FLOAT32 if rough else _FLOAT64
         operands = self.values, self.by_rows, Y.values, Y.by_rows, shift, NONE, weights
-        seconds = self.n * size * (READ + MULTIPLY * size / 2)
+        seconds = self.n * size * (READ + MULTIPLY * size / (4 if rough else 2))
         sums = threads.total(
             lambda a, b: products.gram(*operands, a, b, precision), self.n, seconds
         )
@@ -180,9 +180,9 @@ class Dense:
         """What the fused kernel reads. A block stays in cache while the next is prefetched."""
         X, stride = self.storage(centre), self.values.strides[0]
         if self.by_rows:
-            block = 4 * (1 + 256 // self.p)
+            block = 4 * (1 + 512 // self.p)
             return gradient.ByRows(X, y, weights, _FLOAT64, block, (block * stride, block * stride))
-        block = 1024 if self.p <= 512 else 256
+        block = 512
         ahead = 4 * stride, block * self.values.itemsize
         return gradient.ByColumns(X, y, weights, _FLOAT64, block, ahead)
 

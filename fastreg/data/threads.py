@@ -15,7 +15,7 @@ import numba
 Result = TypeVar("Result")
 
 WORTH_THREADS = 1e-4  # seconds of work; less is lost in the hand-off
-SLICE = 0.1  # seconds that a kernel may run before Python looks for Ctrl-C
+SLICE = 0.25  # seconds that a kernel may run before Python looks for Ctrl-C
 
 _serial = ContextVar("serial", default=False)
 

@@ -27,7 +27,7 @@ def eliminate(L: Array, start: int, stop: int, first: int, last: int) -> float:
             for down in range(TILE):
                 for across in range(TILE):
                     tile[down, across] = 0.0
-            add_tile(tile, (0, 0), L, i, L, k, tiled, address_of(L, (k + TILE + (i - start) // TILE % TILE, 0)))
+            add_tile(tile, (0, 0), L, i, L, k, tiled)
             for c in range(np.uintp(k), np.uintp(min(k + TILE, last))):
                 for r in range(np.uintp(max(i, np.intp(c))), np.uintp(min(i + TILE, stop))):
                     value = L[r, c] - tile[np.intp(r) - i, np.intp(c) - k]

@@ -35,7 +35,7 @@ def _dense_dots(
         four = a, min(a + 1, last - 1), min(a + 2, last - 1), min(a + 3, last - 1)
         s0 = s1 = s2 = s3 = splat(0.0)
         for b in range(start, stop, LANES):
-            for line in range(4):
+            for line in range(4 if ahead else 0):
                 prefetch(address_of(X.values, (a + line, b)) + ahead)
             v = load(vector, b - start, stop - b)
             s0 = muladd(centred(X, four[0], b, stop - b), v, s0)
@@ -59,7 +59,7 @@ def _dense_adds(
         f2 = splat(factors[np.uintp(a + 2 - first)] if a + 2 < last else 0.0)
         f3 = splat(factors[np.uintp(a + 3 - first)] if a + 3 < last else 0.0)
         for b in range(start, stop, LANES):
-            for line in range(4):
+            for line in range(4 if ahead else 0):
                 prefetch(address_of(X.values, (a + line, b)) + ahead)
             left = stop - b
             sums = muladd(centred(X, four[1], b, left), f1, centred(X, four[0], b, left) * f0)

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._types import Array
 from .compile import helper, inline, kernel
-from .simd import LANES, address_of, load, load_transposed, splat, store
+from .simd import LANES, address_of, load, load_transposed, prefetch, splat, store
 from .tile import TILE
 
 PAD = 2 * LANES  # lines are padded with zeros to whole vectors, of float32 too
@@ -51,14 +51,20 @@ def pack(
     span: tuple[int, int],
     line_shift: Array,
     frame: Array,
+    ahead: int,
 ) -> None:
-    """Write `(Z[lines, span] - line_shift[lines, None] - frame[0]) * frame[1]` at `panel[to_line]`."""
+    """Write `(Z[lines, span] - line_shift[lines, None] - frame[0]) * frame[1]` at `panel[to_line]`.
+
+    Unless `ahead` is zero, the memory that many bytes past each read is prefetched.
+    """
     (first, last), (start, stop) = lines, span
     length, to_line = round_up(stop - start, PAD), to_line - first
     if flipped:
         for b in range(0, length, LANES):
             shift, scale = load(frame, (0, b), LANES), load(frame, (1, b), LANES)
             for a in range(first, last, LANES):
+                for row in range(LANES if ahead else 0):
+                    prefetch(address_of(values, (start + b + row, a)) + ahead)
                 square = load_transposed(values, start + b, a, stop - 1, last - a)
                 for lane in range(LANES):
                     if a + lane < last:
@@ -68,6 +74,8 @@ def pack(
         for a in range(first, last):
             own_shift = splat(line_shift[a])
             for b in range(0, length, LANES):
+                if ahead:
+                    prefetch(address_of(values, (a, start + b)) + ahead)
                 raw = load(values, (a, start + b), stop - start - b)
                 centred = raw - own_shift - load(frame, (0, b), LANES)
                 store(panel, (to_line + a, b), LANES, centred * load(frame, (1, b), LANES))

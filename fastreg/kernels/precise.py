@@ -65,11 +65,11 @@ def dense_evaluation(
     block = min(64, max(stop - start, 1))
     panel, frame = new_panel(p, block, coef), np.empty((2, round_up(block, PAD)))
     out, sums, r = np.zeros((2, p + 2)), np.zeros((p, 2 * LANES)), np.empty(frame.shape)
-    no_shift = np.zeros(p)
+    no_shift, ahead = np.zeros(p), 16 * values.strides[0] if flipped else block * values.itemsize
     for a in range(start, stop, block):
         count = min(block, stop - a)
         fill_frame(frame, no_shift[:0], no_shift[:0], a, a + count)
-        pack(panel, 0, values, flipped, (0, p), (a, a + count), no_shift, frame)
+        pack(panel, 0, values, flipped, (0, p), (a, a + count), no_shift, frame, ahead)
         for i in range(0, count, LANES):
             high, low = two_sum(load(y, a + i, count - i), splat(-coef[p]))
             for j in range(p):

@@ -5,7 +5,7 @@ import numpy as np
 from .._types import Array
 from .compile import inline, kernel
 from .pack import PAD, fill_frame, new_panel, pack, round_up
-from .simd import LANES, address_of, load, muladd, splat, store, total
+from .simd import LANES, address_of, load, muladd, prefetch, splat, store, total
 from .tile import TILE, add_tile
 
 LINE_BYTES = 2048  # of one packed line: two tiles' worth fit in L1
@@ -42,22 +42,29 @@ def gram(
     panel, frame = new_panel(p + k + 1, block, precision), np.empty((2, round_up(block, PAD)))
     size, extra_shift = len(panel), line_shift[p:]
     out = np.zeros((size, size))
-    hop = block * values.itemsize if flipped else values.strides[0]
+    piece_bytes = block * values.itemsize
+    hop = piece_bytes if flipped else values.strides[0]
+    share = 1 + p * piece_bytes // 64 // (size // TILE * (size // TILE + 1) // 2)
     for a in range(start, stop, block):
         b = min(a + block, stop)
         length = round_up(b - a, PAD)
         fill_frame(frame, shift, weights, a, b)
-        pack(panel, 0, values, flipped, (0, p), (a, b), line_shift, frame)
-        pack(panel, p, extra, extra_flipped, (0, k), (a, b), extra_shift, frame)
+        pack(panel, 0, values, flipped, (0, p), (a, b), line_shift, frame, 0)
+        pack(panel, p, extra, extra_flipped, (0, k), (a, b), extra_shift, frame, 0)
         _pack_ones(panel, p + k, frame, length)
-        # Each of the first p tiles prefetches one piece of the next block.
-        ahead, pieces = address_of(values, (b, 0) if flipped else (0, b)), p
+        # Memory would idle while the tiles run, so each first asks for its share of the next block.
+        piece, offset, ahead = 0, 0, address_of(values, (b, 0) if flipped else (0, b))
+        for line in range(0, block * extra.itemsize, 64):
+            prefetch(address_of(extra, (b, 0) if extra_flipped else (0, b)) + line)
         for near in range(0, size, PANEL_LINES):
             for i in range(near, size, TILE):
                 for j in range(near, min(i + 1, near + PANEL_LINES), TILE):
-                    add_tile(out, (i, j), panel, i, panel, j, length, ahead)
-                    pieces -= 1
-                    ahead += hop if pieces > 0 else 0
+                    for _ in range(share if piece < p and b < stop else 0):
+                        prefetch(ahead + piece * hop + offset)
+                        offset += 64
+                        if offset >= piece_bytes:
+                            piece, offset = piece + 1, 0
+                    add_tile(out, (i, j), panel, i, panel, j, length)
     return out
 
 
@@ -94,22 +101,24 @@ def cross(
     group = min(256 if flipped else TILE, max(last - first, 1))
     panel, head = new_panel(group, block, line_shift), new_panel(k + marginal, block, line_shift)
     frame = np.empty((2, round_up(block, PAD)))
+    ahead = values.strides[0] * (8 * (1 + 64 // group) if flipped else 2 * group)
+    if not flipped and last - first <= 32:  # so few lines are better followed along their length
+        ahead = block * values.itemsize
     out = np.zeros((len(head) + 1, round_up(last - first, TILE)))
     for a in range(start, stop, block):
         b = min(a + block, stop)
         length = round_up(b - a, PAD)
         fill_frame(frame, shift[:0], weights, a, b)
-        pack(head, 0, other, other_flipped, (0, k), (a, b), other_shift, frame)
+        pack(head, 0, other, other_flipped, (0, k), (a, b), other_shift, frame, 0)
         if marginal:
             _pack_ones(head, k, frame, length)
         fill_frame(frame, shift, weights, a, b)
         for near in range(first, last, group):
             count = min(group, last - near)
-            pack(panel, 0, values, flipped, (near, near + count), (a, b), line_shift, frame)
+            pack(panel, 0, values, flipped, (near, near + count), (a, b), line_shift, frame, ahead)
             for j in range(0, count, TILE):
                 for i in range(0, len(head), TILE):
-                    ahead = address_of(values, (a + j, near + group) if flipped else (near + 8, a))
-                    add_tile(out, (i, near - first + j), head, i, panel, j, length, ahead)
+                    add_tile(out, (i, near - first + j), head, i, panel, j, length)
             for j in range(count if marginal else 0):
                 out[-1, near - first + j] += _sum_of_squares(panel, j, length)
     return out

@@ -229,15 +229,15 @@ def total(typer: Any, vector: Any) -> Any:
     return types.float64(VECTOR), emit
 
 
-def emit_prefetch(builder: Any, address: Any) -> None:
-    pointer = builder.inttoptr(address, cgutils.voidptr_t)
-    emit_call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, I32(0), I32(2), I32(1))
-
-
 @intrinsic
 def prefetch(typer: Any, address: Any) -> Any:
     """Start to bring a cache line from memory. Any address is safe."""
-    return types.void(types.intp), lambda context, builder, _, args: emit_prefetch(builder, args[0])
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        pointer = builder.inttoptr(args[0], cgutils.voidptr_t)
+        emit_call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, I32(0), I32(2), I32(1))
+
+    return types.void(types.intp), emit
 
 
 @intrinsic

@@ -30,7 +30,9 @@ def needs_refinement(condition: float, unexplained: float, size: int) -> bool:
 
 
 @kernel
-def first_shift(values: Array, flipped: bool, targets: Array, weights: Array, intercept: bool) -> Array:
+def first_shift(
+    values: Array, flipped: bool, targets: Array, weights: Array, intercept: bool
+) -> Array:
     """What to subtract from X and y while their products are summed."""
     p = values.shape[1] if flipped else values.shape[0]
     shift = np.zeros(p + 1)
@@ -58,17 +60,36 @@ def _condition(sums: Array, l2: float, rounding: float, work: Array) -> float:
 
 @kernel
 def least_squares(
-    values: Array, flipped: bool, y: Array, weights: Array, l2: float, intercept: bool, rounding: float
+    values: Array,
+    flipped: bool,
+    y: Array,
+    weights: Array,
+    l2: float,
+    intercept: bool,
+    rounding: float,
 ) -> Outcome:
     """`first_shift`, `gram` and `from_sums` on one thread, with no return to Python between."""
     targets = y.reshape(1, len(y))
     shift = first_shift(values, flipped, targets, weights, intercept)
-    sums = gram(values, flipped, targets, np.bool_(False), shift, weights[:0], weights, np.intp(0), len(y), shift)
+    sums = gram(
+        values,
+        flipped,
+        targets,
+        np.bool_(False),
+        shift,
+        weights[:0],
+        weights,
+        np.intp(0),
+        len(y),
+        shift,
+    )
     return from_sums(sums, shift, len(y), l2, intercept, rounding)
 
 
 @kernel
-def from_sums(sums: Array, shift: Array, n: int, l2: float, intercept: bool, rounding: float) -> Outcome:
+def from_sums(
+    sums: Array, shift: Array, n: int, l2: float, intercept: bool, rounding: float
+) -> Outcome:
     p = len(shift) - 1
     work = np.zeros((p + SPARE_ROWS, p + 1))
     centre, coef = work[CENTRE], work[COEF]

@@ -67,7 +67,9 @@ def row_dot(matrix: Array, row: int, length: int, vector: Array) -> float:
 
 
 @inline
-def row_add(matrix: Array, row: int, length: int, factor: float, vector: Array, coming: int) -> None:
+def row_add(
+    matrix: Array, row: int, length: int, factor: float, vector: Array, coming: int
+) -> None:
     """`vector[:length] += factor * matrix[row, :length]`, while the row `coming` is prefetched."""
     for b in range(0, length, LANES):
         left = length - b

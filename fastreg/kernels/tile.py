@@ -14,7 +14,6 @@ from .simd import (
     REGISTERS,
     emit_address,
     emit_call,
-    emit_prefetch,
     emit_shuffle,
     llvm_suffix,
 )
@@ -40,16 +39,15 @@ def _emit_totals(builder: Any, sums: list[Any], group: int) -> list[Any]:
     ]
 
 
-def _emit_dots(builder: Any, left: Any, right: Any, lanes: Any, length: Any, ahead: Any) -> Any:
+def _emit_dots(builder: Any, left: Any, right: Any, lanes: Any, length: Any) -> Any:
     """The dot product of each line of `left` with each of `right`, not yet summed over lanes."""
     sums = [cgutils.alloca_once_value(builder, lanes(None)) for _ in product(left, right)]
-    with cgutils.for_range_slice(builder, I64(0), length, I64(lanes.count)) as (position, count):
+    with cgutils.for_range_slice(builder, I64(0), length, I64(lanes.count)) as (position, _):
 
         def read(line: Any) -> Any:
             pointer = builder.bitcast(builder.gep(line, [position]), lanes.as_pointer())
             return builder.load(pointer, align=1)
 
-        emit_prefetch(builder, builder.add(ahead, builder.mul(count, I64(8 * LANES))))
         name = f"llvm.fmuladd.{llvm_suffix(lanes)}"
         for slot, (a, b) in zip(sums, product(map(read, left), map(read, right)), strict=True):
             builder.store(emit_call(builder, name, lanes, a, b, builder.load(slot)), slot)
@@ -57,17 +55,15 @@ def _emit_dots(builder: Any, left: Any, right: Any, lanes: Any, length: Any, ahe
 
 
 @intrinsic
-def add_tile(
-    typer: Any, out: Any, at: Any, A: Any, i: Any, B: Any, j: Any, length: Any, ahead: Any
-) -> Any:
+def add_tile(typer: Any, out: Any, at: Any, A: Any, i: Any, B: Any, j: Any, length: Any) -> Any:
     """Add `A[i:i+4, :length] @ B[j:j+4, :length].T` to the 4 x 4 block at `out[at]`.
 
     A and B are both float64 or both float32, and are read in whole vectors, so one of them must be
-    padded with zeros. Meanwhile a line's worth of memory is prefetched from the address `ahead`.
+    padded with zeros.
     """
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        target, at, first, i, second, j, length, ahead = args
+        target, at, first, i, second, j, length = args
         row, column = cgutils.unpack_tuple(builder, at)
         lanes = ir.VectorType(context.get_data_type(A.dtype), LANES * 64 // A.dtype.bitwidth)
         group = ir.VectorType(ir.DoubleType(), _COLUMNS_AT_ONCE)
@@ -79,7 +75,7 @@ def add_tile(
         left = [address(A, first, i, r, I64(0), length) for r in range(TILE)]
         right = [address(B, second, j, c, I64(0), length) for c in range(TILE)]
         for c in range(0, TILE, group.count):
-            sums = _emit_dots(builder, left, right[c : c + group.count], lanes, length, ahead)
+            sums = _emit_dots(builder, left, right[c : c + group.count], lanes, length)
             for r, totals in enumerate(_emit_totals(builder, sums, group.count)):
                 where = address(out, target, row, r, builder.add(column, I64(c)), I64(group.count))
                 where = builder.bitcast(where, group.as_pointer())
@@ -87,4 +83,4 @@ def add_tile(
                 builder.store(builder.fadd(builder.load(where, align=1), totals), where, align=1)
 
     index = types.intp
-    return types.void(out, types.UniTuple(index, 2), A, index, B, index, index, index), emit
+    return types.void(out, types.UniTuple(index, 2), A, index, B, index, index), emit

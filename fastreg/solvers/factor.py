@@ -135,7 +135,9 @@ def refine(
         if size * min(rate, 1) < (1e-19 if precise else 1e-15) or size < 4 * EPS:
             return True
         if size > previous / 2:
-            return size < min(max(factor.error**2, 1e-10), 1e-4)  # what rounding `coef` alone causes
+            return size < min(
+                max(factor.error**2, 1e-10), 1e-4
+            )  # what rounding `coef` alone causes
         previous = size
     return False
 

@@ -25,6 +25,9 @@ from ..kernels.sweep import Columns, accelerated_sweeps, sweep
 from ..problem import Problem
 from .optimality import tolerated
 
+# Sweeps stop when the optimality conditions hold to this share of the penalty.
+DENSE_VIOLATION, SPARSE_VIOLATION = 1e-7, 1e-5
+
 
 class Exact:
     """The state of the active-set kernel, which keeps its factor as columns are added."""
@@ -126,11 +129,12 @@ class Sweeps:
     """For a support so large that its Gram matrix would cost more than its columns."""
 
     def __init__(
-        self, problem: Problem, X: Matrix, columns: Array, target: int, tol: float
+        self, problem: Problem, X: Matrix, columns: Array, target: int, tol: float | None
     ) -> None:
         self.problem, self.X, self.columns, self.target, self.tol = problem, X, columns, target, tol
         self.sd, self.yy = problem.centred().sd[columns], float(problem.centred().yy[target])
         self.centre = problem.centred().centre[columns]
+        self.violation = min(SPARSE_VIOLATION if problem.data.sparse else DENSE_VIOLATION, tol or 1)
 
     def solve(
         self,
@@ -185,9 +189,11 @@ class Sweeps:
         level = penalties.rounding_of_correlations(coef, self.sd, self.yy**0.5)
         report[LOSS], report[SUPPORT] = found[-1], np.count_nonzero(coef)
         report[GAP] = penalties.duality_gap(penalty, coef, found[:-2], found[-1], self.sd, level)
-        allowed = tolerated(self.tol, found[-1] + penalties.penalty_value(penalty, coef), self.yy)
-        if report[GAP] <= allowed or np.all(
-            np.abs(penalties.pulls(penalty, coef, found[:-2], self.sd)) <= level * self.sd
-        ):
+        pulls = np.abs(penalties.pulls(penalty, coef, found[:-2], self.sd))
+        met = np.all(
+            pulls <= level * self.sd + self.violation * penalty.l1 * penalty.l1_weights / 2
+        )
+        objective = found[-1] + penalties.penalty_value(penalty, coef)
+        if met or (self.tol and report[GAP] <= tolerated(self.tol, objective, self.yy)):
             report[STATUS] = OPTIMAL
         return bool(report[STATUS] == OPTIMAL)

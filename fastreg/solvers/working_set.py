@@ -29,7 +29,6 @@ from .careful import redo_carefully
 from .subproblems import Exact, Sweeps
 
 MAX_ITER = 100_000
-DENSE_TOL, SPARSE_TOL = 1e-10, 1e-6  # for sweeps; exact solves go on to rounding
 NEAR = 0.9  # a column joins when its correlation is expected to reach this much of its threshold
 
 
@@ -51,7 +50,7 @@ class WorkingSet:
         self.centred = centred = problem.centred(gram=self.whole)
         self.weights, self.y_sd = problem.penalty(1, 1), float(centred.yy[target]) ** 0.5
         self.max_iter = MAX_ITER if controls.max_iter is None else controls.max_iter
-        self.tol = controls.tol or (SPARSE_TOL if data.sparse else DENSE_TOL)
+        self.tol = controls.tol
         self.batch, self.growth = (16 if data.sparse else 12, 32) if data.resident else (25, 400)
         self.exact, self.selection = Exact(self.y_sd), Selection(data, centred.centre)
         self.columns, self.coef, self.trend = np.empty(0, np.intp), np.empty(0), np.empty(0)

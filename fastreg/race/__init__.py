@@ -1,0 +1,1 @@
+"""`fastreg.compare`: race solvers across matrix sizes."""

@@ -1,0 +1,179 @@
+"""The working-set engine and paths, against the optimality conditions and other libraries."""
+
+import itertools
+
+import numpy as np
+import pytest
+import scipy.optimize
+import scipy.sparse as sp
+from helpers import assert_near, every_format, exact, problem, reference, shared, violation
+from numpy.testing import assert_allclose
+from sklearn.linear_model import Lasso
+
+import fastreg
+
+
+def assert_optimal(X, y, path, tolerance=1e-7, **options):
+    assert path.converged.all()
+    assert max(violation(X, y, fit, **options) for fit in path) < tolerance
+
+
+@every_format
+@pytest.mark.parametrize("shape", [(200, 12), (40, 900), (150, 150)])
+@pytest.mark.parametrize("l1_ratio", [None, 0.5])
+def test_paths_are_optimal(form, shape, l1_ratio):
+    X, y = problem(*shape, density=0.7)
+    path = fastreg.path(form(X), y, l1_ratio=l1_ratio, n_penalties=30)
+    assert_optimal(X, y, path)
+    assert not path.coef[0].any() and path.coef[1].any()
+    assert_allclose(path.l1[-1] / path.l1[0], 1e-3 if shape[0] > shape[1] else 1e-2)
+    assert_allclose(path.loss, np.mean((path.predict(X) - y[:, None]) ** 2, axis=0), 1e-9)
+    assert np.all(path.gap < 1e-7 * path.objective)
+    assert_allclose(
+        fastreg.fit(form(X), y, l1=path.l1[20], l2=path.l2[20]).objective, path.objective[20], 1e-10
+    )
+
+
+@every_format
+@pytest.mark.parametrize("shape", [(100, 10), (40, 600)])
+@pytest.mark.parametrize("intercept", [True, False])
+def test_every_option_together(form, shape, intercept):
+    X, y = problem(*shape, density=0.8)
+    rng, p = np.random.default_rng(0), shape[1]
+    options = {
+        "weights": rng.integers(0, 3, len(y)),
+        "penalty_weights": np.r_[0, 0, rng.uniform(0.5, 2, p - 2)],
+        "bounds": (np.r_[-np.inf, -0.5, 0, 0.1, np.full(p - 4, -1)], np.r_[np.inf, np.ones(p - 1)]),
+        "standardize": True,
+        "intercept": intercept,
+    }
+    path = fastreg.path(form(X), y, n_penalties=15, **options)
+    assert_optimal(X, y, path, **options)
+    assert set(path[0].support) <= {0, 1, 3}
+    assert not np.allclose(
+        fastreg.fit(X, y, l1=0.999 * path.l1[0], **options).coef[2:], path.coef[0, 2:]
+    )
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("p", [30, 700])
+def test_ties_and_supports_that_reach_n(seed, p):
+    X, y = problem(24, p, seed)
+    X = np.column_stack(
+        [X, X[:, :8], -X[:, :3], np.eye(4)[np.arange(24) % 4], X[:, 0] + X[:, 2], np.ones(24)]
+    )
+    path = fastreg.path(X, y, min_ratio=1e-6, n_penalties=40)
+    assert_optimal(X, y, path, 1e-6)
+    assert violation(X, y, fastreg.fit(X, y, l1=path.l1[-1])) < 1e-6
+
+
+@pytest.mark.parametrize("name", ["leukemia", "gasoline", "diamonds", "california"])
+def test_real_data(name):
+    data = np.load(shared(f"{name}.npz"))
+    X, y = data["X"] / data["X"].std(0), data["y"]
+    path = fastreg.path(X, y)
+    assert_optimal(X, y, path, 1e-6)
+    theirs = Lasso(path.l1[30] / 2, tol=1e-12, max_iter=10**6).fit(X, y)
+    assert_near(fastreg.fit(X, y, l1=path.l1[30]).coef, theirs.coef_, 1e-6)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_large_supports_are_swept(weighted):
+    X, y = problem(600, 1500, density=0.02, noise=2)
+    options = {"weights": np.linspace(0, 2, 600) if weighted else None}
+    path, dense = (fastreg.path(A, y, n_penalties=12, **options) for A in (sp.csr_array(X), X))
+    assert len(path[-1].support) > 300
+    assert np.all(path.objective - dense.objective <= path.gap)
+    assert_allclose(path.objective, dense.objective, 1e-7)
+    fit = fastreg.fit(X[:40], y[:40], l1=1e-4, l2=0.1)
+    assert len(fit.support) > 500 and violation(X[:40], y[:40], fit) < 1e-6
+
+
+@pytest.mark.parametrize("shape", [(200, 30), (30, 400), (900, 500)])
+def test_non_negative_least_squares(shape):
+    X, y = problem(*shape)
+    fit = fastreg.fit(X, y, bounds=(0, np.inf), intercept=False)
+    assert_allclose(fit.loss, scipy.optimize.nnls(X, y)[1] ** 2 / len(y), 1e-10, 1e-20)
+
+
+@every_format
+@pytest.mark.parametrize("degree", [3, 4, 5])
+def test_bounds_on_raw_powers_of_the_year(form, degree):
+    year = np.arange(1990.0, 2025.0)
+    X, y = year[:, None] ** np.arange(1, degree + 1), np.sin(year / 7)
+    want = exact(X, y)
+    bounds = np.where(want > 0, 0, -np.inf), np.where(want > 0, np.inf, 0)
+    assert_allclose(fastreg.fit(form(X), y, bounds=bounds).loss, fastreg.fit(X, y).loss, 1e-3)
+    assert_allclose(fastreg.fit(form(X), y, l1=1e-30).loss, fastreg.fit(X, y).loss, 1e-3)
+
+
+def test_against_every_sign_pattern():
+    X, y = problem(25, 5)
+    A, b = X - X.mean(0), y - y.mean()
+    best = np.inf
+    for signs in map(np.array, itertools.product([-1, 0, 1], repeat=5)):
+        S = A[:, signs != 0]
+        coef = np.linalg.solve(S.T @ S, S.T @ b - 25 * 0.4 * signs[signs != 0])
+        best = min(best, np.mean((S @ coef - b) ** 2) + 0.8 * np.abs(coef).sum())
+    assert_allclose(fastreg.fit(X, y, l1=0.8).objective, best, 1e-13)
+
+
+@pytest.mark.parametrize("shape", [(60, 8), (30, 700)])
+@pytest.mark.parametrize("solver", ["auto", "gd"])
+def test_penalties_come_back_in_the_order_given(shape, solver):
+    X, y = problem(*shape)
+    l1, l2 = [0.1, 1, 0, 0.5, 0.1], [0.2, 0, 0.3, 0.1, 0.01]
+    path = fastreg.path(X, y, l1=l1, l2=l2, solver=solver)
+    assert (list(path.l1), list(path.l2)) == (l1, l2)
+    assert_allclose(
+        path.objective,
+        [fastreg.fit(X, y, l1=a, l2=b).objective for a, b in zip(l1, l2, strict=True)],
+        1e-9,
+    )
+
+
+def test_a_path_may_end_at_least_squares():
+    X, y = problem(20, 50)
+    for options in [{"l1": [1, 0.1, 0]}, {"l2": [1, 0.1, 0]}]:
+        assert_near(fastreg.path(X, y, **options).coef[-1], reference(X, y), 1e-10)
+
+
+@pytest.mark.parametrize("shape", [(100, 30), (40, 900)])
+def test_max_features(shape):
+    X, y = problem(*shape)
+    counts = np.count_nonzero(fastreg.path(X, y, max_features=10).coef, axis=1)
+    assert counts[-1] >= 10 > counts[:-1].max()
+
+
+def test_warm_starts():
+    X, y = problem(60, 900)
+    cold = fastreg.fit(X, y, l1=0.05)
+    assert fastreg.fit(X, y, l1=0.05, init=cold).n_iter < cold.n_iter / 3
+    assert_near(fastreg.fit(X, y, l1=0.05, init=np.ones(900)).coef, cold.coef, 1e-9)
+
+
+def test_many_targets():
+    X, y = problem(50, 20)
+    Y = np.column_stack([y, X[:, 7] - y])
+    path = fastreg.path(X, Y, n_penalties=9)
+    assert path.coef.shape == (9, 20, 2) and path.predict(X).shape == (50, 9, 2)
+    assert_near(path[5].coef[:, 1], fastreg.fit(X, Y[:, 1], l1=path.l1[5]).coef, 1e-10)
+
+
+@every_format
+@pytest.mark.parametrize("shape", [(80, 9), (25, 260)])
+@pytest.mark.parametrize("kind", ["plain", "units", "unpenalised", "dependent"])
+def test_ridge_paths_equal_fits(form, shape, kind):
+    X, y = problem(*shape, density=0.7)
+    options = {"weights": np.arange(len(y)) % 3}
+    if kind == "units":
+        X[:, :3] *= [1e7, 1e-5, 1e3]
+    if kind == "unpenalised":
+        options["penalty_weights"] = np.arange(shape[1]) > 1
+    if kind == "dependent":
+        X[:, 1] = X[:, 0]
+    path = fastreg.path(form(X), y, l2=np.geomspace(1e6, 1e-6, 7), **options)
+    for at, l2 in enumerate(path.l2):
+        fit = fastreg.fit(X, y, l2=l2, **options)
+        assert_near(path.coef[at] * X.std(0), fit.coef * X.std(0), 1e-7)
+        assert_allclose(path.objective[at], fit.objective, 1e-7)
