@@ -93,8 +93,8 @@ def _objectives(problem: Problem, solution: Solution, l1: Any, l2: Any) -> Array
     if not (np.any(l1) or np.any(l2)):
         return objective
     weights, used = problem.penalty(1, 1), slice(None)
-    if coef.size > 10_000 and np.all(l1):
-        coef = coef[:, used := np.flatnonzero(coef.any(axis=0))]
+    if solution.columns is not None:
+        coef = coef[:, used := list(solution.columns)]
     objective = objective + l1 * np.einsum("mj,j->m", np.abs(coef), weights.l1_weights[used])
     return np.asarray(
         objective + l2 * np.einsum("mj,mj,j->m", coef, coef, weights.l2_weights[used])

@@ -132,6 +132,7 @@ class Solution:
     rank: int | None = None
     condition: float | None = None
     history: list[Trace] | None = None
+    columns: tuple[int, ...] | None = None  # if known, the only ones that may be non-zero
     advice: str = ""  # what to do, if a row stopped short
 
     @staticmethod
@@ -156,5 +157,9 @@ class Solution:
         }
         history = [trace for part in parts for trace in part.history or []] or None
         return replace(
-            parts[0], **arrays, history=history, advice=max(part.advice for part in parts)
+            parts[0],
+            **arrays,
+            history=history,
+            columns=None,
+            advice=max(part.advice for part in parts),
         )

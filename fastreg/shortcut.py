@@ -8,8 +8,8 @@ from ._types import Array
 from .data import threads
 from .data.convert import rounding_of
 from .data.dense import MULTIPLY, READ
-from .kernels.products import gram
 from .kernels import small
+from .kernels.products import gram
 from .kernels.small import COEF, HAND_OVER, REFINE
 from .results import Fit
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._types import NONE, Array, frozen
+from ..kernels.tile import TILE
 from .dense import Dense
 from .sparse import Sparse
 from .sums import DoubleDouble, Groups, Statistics, Triangle
@@ -100,13 +101,14 @@ class Block:
     def evaluate_many(
         self, models: "Models", correlate: bool, selected: Matrix | None = None
     ) -> Array:
-        """A row of evaluation for each model; without `correlate`, only its last two sums."""
+        """A row for each model: with `correlate`, p correlations; then padding, and the two sums."""
         if selected is None:
             selected = self.X if models.columns is None else self.X.columns(models.columns)
         own_centre = models.centre if models.columns is None else models.centre[models.columns]
-        out = np.empty((len(models.coef), self.X.p * correlate + 2))
+        count = len(models.coef)
+        out = np.zeros((count + TILE, (self.X.p + TILE) * correlate + 2))
         step = max(MODELS_AT_ONCE // self.X.n, 8)
-        for some in (slice(start, start + step) for start in range(0, len(out), step)):
+        for some in (slice(start, min(start + step, count)) for start in range(0, count, step)):
             residuals = -models.offset[some, None] - selected.times(models.coef[some], own_centre)
             if models.targets is not None:
                 residuals += self.Y.array.T[models.targets[some] if self.Y.p > 1 else 0]
@@ -116,8 +118,8 @@ class Block:
                 np.einsum("mi,mi->m", weighted, residuals),
             )
             if correlate:
-                out[some, :-2] = self.X.transposed_times(weighted, models.centre)
-        return out
+                self.X.transposed_times(weighted, models.centre, out[some.start :])
+        return out[:count]
 
     def triangle(self, centre: Array, y_centre: Array, intercept: bool) -> Triangle:
         """The R of the weighted `[1, X - centre, Y - y_centre]`, merged pairwise for accuracy."""

@@ -7,6 +7,7 @@ import numpy as np
 from .._types import NONE, Array, frozen
 from ..kernels import covariance, gradient, matvec, pack, precise, products
 from ..kernels.storage import DenseColumns, DenseRows
+from ..kernels.tile import TILE
 from . import threads
 from .sums import DoubleDouble, Statistics
 
@@ -44,12 +45,8 @@ class Dense:
     def columns(self, columns: Array, out: Array | None = None) -> "Dense":
         """A float64 copy of some columns, written as the rows of `out`."""
         lines = np.empty((len(columns), self.n)) if out is None else out
-
-        def copy(start: int, stop: int) -> int:
-            pack.gather(self.values, self.by_rows, columns, start, stop, lines)
-            return 0
-
-        threads.total(copy, self.n, 4 * READ * lines.size)
+        operands = self.values, self.by_rows, columns
+        threads.run(lambda a, b: pack.gather(*operands, a, b, lines), self.n, 4 * READ * lines.size)
         return Dense(lines.T)
 
     def to_array(self) -> Array:
@@ -115,20 +112,22 @@ class Dense:
         marginal: bool = False,
     ) -> tuple[Array, Array]:
         """`(other - other_centre).T @ W @ (X - centre)`; see the kernel for `marginal`."""
-        return _cross(self, self.by_rows, other, centre, other_centre, NONE, weights, marginal)
+        return _cross(self, self.by_rows, other, (centre, other_centre, NONE), weights, marginal)
 
     def times(self, coef: Array, centre: Array) -> Array:
         """`coef @ (X - centre).T`, of shape (m, n)."""
         if len(coef) == 1:
             return self._matvec(coef[0], centre, along_lines=self.by_rows)[None]
         shifts = np.zeros(self.n), np.zeros(len(coef)), frozen(centre)
-        return _cross(self, not self.by_rows, Dense(coef.T), *shifts, NONE, False)[0]
+        return _cross(self, not self.by_rows, Dense(coef.T), shifts, NONE, False)[0]
 
-    def transposed_times(self, residuals: Array, centre: Array) -> Array:
-        """`residuals @ (X - centre)`, of shape (m, p)."""
+    def transposed_times(self, residuals: Array, centre: Array, out: Array) -> None:
+        """Add `residuals @ (X - centre)` to `out`, which has a tile to spare each way."""
         if len(residuals) == 1:
-            return self._matvec(residuals[0], centre, along_lines=not self.by_rows)[None]
-        return self.cross(centre, Dense(residuals.T), np.zeros(len(residuals)), NONE)[0]
+            out[0, : self.p] += self._matvec(residuals[0], centre, along_lines=not self.by_rows)
+        else:
+            shifts = centre, np.zeros(len(residuals)), NONE
+            _cross(self, self.by_rows, Dense(residuals.T), shifts, NONE, False, out)
 
     def _matvec(self, vector: Array, centre: Array, along_lines: bool) -> Array:
         X, vector = self.storage(centre), np.require(vector, requirements="CW")
@@ -137,17 +136,15 @@ class Dense:
         piece = min(length, 4096)  # of a line: with its part of the vector, it stays in cache
         ahead = self.values.strides[0] * 4 * (1 + 256 // piece)
 
-        def dots(a: int, b: int) -> int:
+        def dots(a: int, b: int) -> None:
             matvec.dots(
                 X, (a, b), (0, length), vector, out[a:b], ahead if piece == length else 2048
             )
-            return 0
 
-        def add_pieces(a: int, b: int) -> int:
+        def add_pieces(a: int, b: int) -> None:
             for start in range(a, b, piece):
                 stop = min(start + piece, b)
                 matvec.adds(X, (0, lines), (start, stop), vector, out[start:stop], ahead)
-            return 0
 
         def add_lines(a: int, b: int) -> Array:
             part = np.zeros(length)
@@ -156,7 +153,7 @@ class Dense:
 
         if not along_lines and length == piece:
             return threads.total(add_lines, lines, self.pass_seconds / 2)
-        threads.total(dots if along_lines else add_pieces, len(out), self.pass_seconds / 2)
+        threads.run(dots if along_lines else add_pieces, len(out), self.pass_seconds / 2)
         return out
 
     def outer(self, centre: Array, scale: Array, rough: bool) -> Array:
@@ -207,13 +204,12 @@ def _transposed(X: Dense) -> Array:
     """A row-major copy of a column-major matrix."""
     out, every = np.empty((X.n, X.p), X.array.dtype), np.arange(X.n)
 
-    def copy(start: int, stop: int) -> int:
+    def copy(start: int, stop: int) -> None:
         for a in range(start, stop, 2048):
             b = min(a + 2048, stop)
             pack.gather(X.values, True, every[a:b], 0, X.p, out[a:b])
-        return 0
 
-    threads.total(copy, X.n, 4 * X.pass_seconds)
+    threads.run(copy, X.n, 4 * X.pass_seconds)
     return out
 
 
@@ -221,34 +217,28 @@ def _cross(
     X: Dense,
     flipped: bool,
     other: Dense,
-    line_shift: Array,
-    other_shift: Array,
-    shift: Array,
+    shifts: tuple[Array, Array, Array],
     weights: Array,
     marginal: bool,
+    out: Array | None = None,
 ) -> tuple[Array, Array]:
     """The `cross` kernel on threads, which share out the longer of its two axes."""
-    lines, length, count = len(line_shift), other.n, other.p + marginal
-    operands = (
-        X.values,
-        flipped,
-        other.values,
-        other.by_rows,
-        line_shift,
-        other_shift,
-        shift,
-        weights,
-    )
+    lines, length, count = len(shifts[0]), other.n, other.p + marginal
+    operands = X.values, flipped, other.values, other.by_rows, *shifts, weights
     seconds = lines * length * (READ + MULTIPLY * count)
+    sums = np.zeros((count + TILE, lines + TILE)) if out is None else out
 
-    def part(some_lines: tuple[int, int], span: tuple[int, int]) -> Array:
-        return products.cross(*operands, some_lines, span, marginal)[
-            :, : some_lines[1] - some_lines[0]
-        ]
+    def some_positions(a: int, b: int) -> Array:
+        part = np.zeros(sums.shape) if a else sums
+        products.cross(*operands, (0, lines), (a, b), marginal, part)
+        return part
 
     if lines >= length:
-        parts = list(threads.each(lambda a, b: part((a, b), (0, length)), lines, seconds))
-        sums = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
+        threads.run(
+            lambda a, b: products.cross(*operands, (a, b), (0, length), marginal, sums),
+            lines,
+            seconds,
+        )
     else:
-        sums = threads.total(lambda a, b: part((0, lines), (a, b)), length, seconds)
-    return sums[:count], sums[-1]
+        threads.total(some_positions, length, seconds)
+    return sums[:count, :lines], sums[-1, :lines]

@@ -81,9 +81,7 @@ class Selection:
         """One pass: the evaluation, over all columns, of each row of coefficients on these."""
         targets, offsets = np.full(len(coef), target), np.full(len(coef), y_centre)
         models = Models(coef, offsets, self.centre, targets, self.columns)
-        return (
-            self.source.total(Block.evaluate_many, models, True, self.matrix) / self.source.weight
-        )
+        return self.source.evaluate_many(models, selected=self.matrix)
 
 
 _WAY_OUT = "Use a larger l1, or end a path sooner with max_features or min_ratio."

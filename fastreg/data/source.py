@@ -153,8 +153,10 @@ class Source(ABC):
         high, low = self.total(Block.evaluate_precisely, target, centre, point).parts
         return (high + low) / self.weight
 
-    def evaluate_many(self, models: Models, correlate: bool = True) -> Array:
-        return self.total(Block.evaluate_many, models, correlate) / self.weight
+    def evaluate_many(self, models: Models, correlate: bool = True, selected: Any = None) -> Array:
+        found = self.total(Block.evaluate_many, models, correlate, selected)
+        found *= 1 / self.weight
+        return found
 
     def losses(self, models: Models) -> Array:
         """The loss of each model: from the Gram matrix if it is at hand and does not cancel."""

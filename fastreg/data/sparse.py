@@ -181,9 +181,11 @@ class Sparse:
             fitted, np.einsum("mj,j->m", coef, self.leftover(centre))[:, None], order="C"
         )
 
-    def transposed_times(self, residuals: Array, centre: Array) -> Array:
-        sums = self._product(residuals, along_lines=not self.by_rows)
-        return np.subtract(sums, residuals.sum(axis=1)[:, None] * self.leftover(centre), order="C")
+    def transposed_times(self, residuals: Array, centre: Array, out: Array) -> None:
+        out = out[: len(residuals), : self.p]
+        out += self._product(residuals, along_lines=not self.by_rows)
+        for row, residual_sum in zip(out, residuals.sum(axis=1), strict=True):
+            row -= residual_sum * self.leftover(centre)
 
     def outer(self, centre: Array, scale: Array, rough: bool) -> Array:
         centre = self.leftover(centre)
@@ -213,8 +215,10 @@ class Sparse:
             return np.asarray(sum(parts))
         residual = y - point[-1] - self.times(point[None, :-1], centre)
         weighted = residual * weights if len(weights) else residual
-        sums = [weighted.sum(), np.einsum("mi,mi->", weighted, residual)]
-        return np.concatenate([self.transposed_times(weighted, centre)[0], sums])
+        out = np.zeros((1, self.p + 2))
+        self.transposed_times(weighted, centre, out)
+        out[0, -2:] = weighted.sum(), np.einsum("mi,mi->", weighted, residual)
+        return out[0]
 
     def evaluate_precisely(
         self, y: Array, weights: Array, centre: Array, point: Array

@@ -87,3 +87,9 @@ def total(
 ) -> Result:
     """The sum of what `each` yields."""
     return reduce(iadd, each(task, count, seconds, multiple))
+
+
+def run(task: Callable[[int, int], None], count: int, seconds: float) -> None:
+    """As `each`, for tasks that write their own part of a result."""
+    for _ in each(task, count, seconds):
+        pass

@@ -35,7 +35,7 @@ class ActiveSet(NamedTuple):
     is_member: Array
     factored_l2: Array  # one item: the penalty inside the factor
     candidates: Array  # scratch
-    scratch: Array  # four rows
+    scratch: Array  # six rows
 
 
 @inline
@@ -153,6 +153,26 @@ def _newton(s: ActiveSet, penalty: Penalty) -> None:
 
 
 @helper
+def _predict(s: ActiveSet, penalty: Penalty, stride: float) -> None:
+    """Go on along the path's last segment, so that few columns enter only to leave again."""
+    coef_before, correlation_before = s.scratch[4], s.scratch[5]
+    for j in range(len(s.coef)):
+        change, correlation_before[j] = s.correlation[j] - correlation_before[j], s.correlation[j]
+        s.correlation[j] += stride * change if stride else 0.0
+    for j in range(len(s.coef)):
+        change, coef_before[j] = s.coef[j] - coef_before[j], s.coef[j]
+        if stride and change:
+            ahead, limit = s.coef[j] + stride * change, _limit(penalty, j, s.coef[j], change)
+            stops = (ahead - limit) * change > 0 or s.coef[j] == 0
+            s.coef[j] = (limit if s.coef[j] else 0.0) if stops else ahead
+            if stops:
+                row_add(s.gram, j, len(s.coef), ahead - s.coef[j], s.correlation, j)
+    for r in range(s.members[-1] - 1, -1, -1):
+        if not _is_free(penalty, s.members[r], s.coef[s.members[r]]):
+            _dismiss(s, r)
+
+
+@helper
 def _settle(s: ActiveSet, penalty: Penalty, max_iter: int, work: float, report: Array) -> float:
     """Iterate to the optimum, within `max_iter` iterations and `work`. Return the work left."""
     candidates, objective, idle = s.candidates, np.inf, 0
@@ -206,13 +226,12 @@ def follow(
     """
     work = WORK
     _refresh(s, weights)
-    for r in range(s.members[-1] - 1, -1, -1):  # the caller may have moved the coefficients
-        if not _is_free(weights, s.members[r], s.coef[s.members[r]]):
-            _dismiss(s, r)
     for at in range(len(l1)):
         penalty = Penalty(
             l1[at], l2[at], weights.l1_weights, weights.l2_weights, weights.low, weights.high
         )
+        stride = (l1[at - 1] - l1[at]) / (l1[at - 2] - l1[at - 1]) if at > 1 else 0.0
+        _predict(s, penalty, stride if 0 < stride < 2 else 0.0)
         reports[at, STATUS] = RUNNING
         work = _settle(s, penalty, max_iter, work, reports[at])
         if reports[at, STATUS] == RUNNING:

@@ -4,7 +4,7 @@ import numpy as np
 
 from .._types import Array
 from .compile import helper, inline, kernel
-from .simd import LANES, address_of
+from .simd import LANES
 from .storage import row_add, row_dot
 from .tile import TILE, add_tile
 

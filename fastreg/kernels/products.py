@@ -90,10 +90,12 @@ def cross(
     lines: tuple[int, int],
     span: tuple[int, int],
     marginal: bool,
-) -> Array:
-    """`B W A.T`, padded to whole tiles, where A is `lines` of `values` and B is all of `other`.
+    out: Array,
+) -> None:
+    """Add `B W A.T` to `out[:, lines]`, where A is `lines` of `values` and B is all of `other`.
 
-    With `marginal`, B gains a line of ones, and a last row holds the diagonal of `A W A.T`.
+    With `marginal`, B gains a line of ones, and the last row gets the diagonal of `A W A.T`.
+    `out` needs room for whole tiles, and what lands past the last line is meaningless.
     """
     (first, last), (start, stop), k = lines, span, len(other_shift)
     # Flipped storage is read across the lines, so it wants many short ones.
@@ -104,7 +106,6 @@ def cross(
     ahead = values.strides[0] * (8 * (1 + 64 // group) if flipped else 2 * group)
     if not flipped and last - first <= 32:  # so few lines are better followed along their length
         ahead = block * values.itemsize
-    out = np.zeros((len(head) + 1, round_up(last - first, TILE)))
     for a in range(start, stop, block):
         b = min(a + block, stop)
         length = round_up(b - a, PAD)
@@ -118,7 +119,6 @@ def cross(
             pack(panel, 0, values, flipped, (near, near + count), (a, b), line_shift, frame, ahead)
             for j in range(0, count, TILE):
                 for i in range(0, len(head), TILE):
-                    add_tile(out, (i, near - first + j), head, i, panel, j, length)
+                    add_tile(out, (i, near + j), head, i, panel, j, length)
             for j in range(count if marginal else 0):
-                out[-1, near - first + j] += _sum_of_squares(panel, j, length)
-    return out
+                out[-1, near + j] += _sum_of_squares(panel, j, length)

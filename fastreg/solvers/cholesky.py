@@ -145,7 +145,7 @@ def _confirm_null_vectors(
         squares = (
             found[:, -1] - problem.intercept * found[:, -2] ** 2 + (ridge * null**2).sum(axis=1)
         )
-        null += factor.solve(found[:, :-2] - ridge * null)
+        null += factor.solve(found[:, : problem.data.p] - ridge * null)
         if np.all(squares <= ((null * levels) ** 2).sum(axis=1)):
             return True
     return False

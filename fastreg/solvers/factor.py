@@ -124,12 +124,12 @@ def refine(
             found = data.evaluate(0, centred.centre, np.append(coef, offset))[None]
         else:
             found = data.evaluate_many(Models(coef, offset, centred.centre, np.arange(data.k)))
-        step, shift = factor.solve(found[:, :p] - ridge * coef), found[:, p] * problem.intercept
+        step, shift = factor.solve(found[:, :p] - ridge * coef), found[:, -2] * problem.intercept
         coef += step
         offset += shift
         solution.intercept += shift - (step * centred.centre).sum(axis=1)
         gain = shift**2 + (step * (found[:, :p] + ridge * coef)).sum(axis=1)
-        solution.loss = np.maximum(found[:, p + 1] - gain, 0.0)
+        solution.loss = np.maximum(found[:, -1] - gain, 0.0)
         size = relative_size(step * centred.sd, coef * centred.sd, centred.yy)
         rate = max(factor.error, size / previous)
         if size * min(rate, 1) < (1e-19 if precise else 1e-15) or size < 4 * EPS:

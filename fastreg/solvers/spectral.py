@@ -116,7 +116,7 @@ def _left_out_residuals(
     step = max(CACHED_VALUES // max(X.p, len(l2)), 64)
 
     @np.errstate(all="ignore")
-    def fill(start: int, stop: int) -> int:
+    def fill(start: int, stop: int) -> None:
         for rows in (slice(a, min(a + step, stop)) for a in range(start, stop, step)):
             with threads.serial():
                 Z = np.ascontiguousarray(
@@ -127,9 +127,8 @@ def _left_out_residuals(
             np.divide(y[rows, None] - fitted, slack, out=out[rows])
             if slack.min() < 1e-6:
                 out[rows][slack < 1e-6] = np.nan
-        return 0
 
-    threads.total(fill, X.n, MULTIPLY * X.n * X.p * (X.p + 4 * len(l2)))
+    threads.run(fill, X.n, MULTIPLY * X.n * X.p * (X.p + 4 * len(l2)))
     return [out]
 
 

@@ -79,14 +79,14 @@ class Exact:
             self.L[:held, :held] = kept
         members, is_member = np.empty(size + 1, np.intp), np.zeros(size, bool)
         members[:held], members[-1], is_member[self.members] = self.members, held, True
-        scratch = np.empty((5, size))
+        scratch = np.empty((7, size))
         return active_set.ActiveSet(
             gram,
             xy,
             sd,
             self.y_sd,
             coef,
-            scratch[4],
+            scratch[6],
             self.L,
             members,
             is_member,

@@ -12,6 +12,7 @@ from ..data.dense import Dense
 from ..data.source import InMemory
 from ..errors import UnsuitableSolverError
 from ..kernels.penalty import EPS
+from ..kernels.tile import TILE
 from ..problem import Problem, Solution
 from .base import DirectSolver
 from .cholesky import ROUGH_ERROR, ROUGH_FROM
@@ -52,10 +53,10 @@ class RowSpace:
         return K
 
     def coefficients(self, dual: Array) -> Array:
-        return (
-            self.block.X.transposed_times(dual * self.root_weights, self.centred.centre)
-            * self.scale
-        )
+        p = len(self.scale)
+        out = np.zeros((len(dual) + TILE, p + TILE))
+        self.block.X.transposed_times(dual * self.root_weights, self.centred.centre, out)
+        return out[: len(dual), :p] * self.scale
 
     def residuals(self, coef: Array) -> Array:
         residuals = self.targets - self.block.X.times(coef, self.centred.centre) * self.root_weights

@@ -10,6 +10,7 @@ from .. import memory
 from .._types import Array
 from ..data.selection import Selection
 from ..kernels import penalty as kernels
+from ..kernels import screening
 from ..kernels.active_set import (
     EXHAUSTED,
     GAP,
@@ -17,7 +18,6 @@ from ..kernels.active_set import (
     LOSS,
     OPTIMAL,
     PIVOT,
-    SLACK,
     STALLED,
     STATUS,
     SUPPORT,
@@ -29,7 +29,6 @@ from .careful import redo_carefully
 from .subproblems import Exact, Sweeps
 
 MAX_ITER = 100_000
-NEAR = 0.9  # a column joins when its correlation is expected to reach this much of its threshold
 
 
 def uses_every_column(problem: Problem, solves: int) -> bool:
@@ -51,7 +50,12 @@ class WorkingSet:
         self.weights, self.y_sd = problem.penalty(1, 1), float(centred.yy[target]) ** 0.5
         self.max_iter = MAX_ITER if controls.max_iter is None else controls.max_iter
         self.tol = controls.tol
-        self.batch, self.growth = (16 if data.sparse else 12, 32) if data.resident else (25, 400)
+        # Columns are added in numbers whose Gram matrix costs about as much as a pass.
+        self.batch, self.growth = (
+            (16, int((data.p * data.n / (data.n + 200)) ** 0.5) + 24)
+            if data.resident
+            else (25, 400)
+        )
         self.exact, self.selection = Exact(self.y_sd), Selection(data, centred.centre)
         self.columns, self.coef, self.trend = np.empty(0, np.intp), np.empty(0), np.empty(0)
         self.outside = centred.sd > 0
@@ -60,9 +64,9 @@ class WorkingSet:
         self.coef = start[self.columns]
         # The latest correlations with their l1, and those that showed a column to be missing.
         self.seen: list[tuple[float, Array]] = [(np.inf, centred.xy[target])]
-        self.missed = np.full(data.p, -np.inf)
+        self.missed = np.zeros(data.p)
         if self.coef.any() and not self.whole:
-            self.seen = [(np.inf, self._check(self.coef[None])[0, :-2])]
+            self.seen = [(np.inf, self._check(self.coef[None])[0])]
 
     def _start(self, controls: Controls) -> Array:
         start = np.zeros(self.problem.data.p)
@@ -84,58 +88,41 @@ class WorkingSet:
         if not self.whole and len(columns):
             self.selection.add(columns)
 
-    def _reach(self, correlation: Array) -> Array:
-        """The size of each correlation, where the bounds let a zero coefficient follow it."""
-        if self.problem.bounds is None:
-            return np.abs(correlation)
-        return np.maximum(
-            correlation * (self.weights.high > 0), -correlation * (self.weights.low < 0)
-        )
-
-    def _urgency(self, reach: Array, l1: float) -> Array:
-        """Positive for a column near its threshold or past it, in units of y."""
-        return (reach - NEAR * l1 / 2 * self.weights.l1_weights) / np.where(
-            self.outside, self.centred.sd, np.inf
-        )
-
     def _grow(self, l1: float) -> None:
         """Add the columns most likely to be in the support at `l1`."""
-        (older_l1, older), (last_l1, expected) = self.seen[0], self.seen[-1]
-        if np.inf > older_l1 > last_l1:  # correlations are piecewise linear in l1
-            expected = expected + (expected - older) * min(
-                (last_l1 - l1) / (older_l1 - last_l1), 30
-            )
-        urgency = np.maximum(self._urgency(self._reach(expected), l1), self.missed)
-        candidates = np.flatnonzero(urgency > 0)
+        (older_l1, older), (last_l1, last) = self.seen[0], self.seen[-1]
+        stride = (
+            min((last_l1 - l1) / (older_l1 - last_l1), 30) if np.inf > older_l1 > last_l1 else 0
+        )
+        columns, urgencies = screening.candidates(
+            self.weights, self.centred.sd, self.outside, older, last, float(stride), l1, self.missed
+        )
         room = max(self.growth, int(np.count_nonzero(self.coef)))
-        if len(candidates) > room:
-            candidates = np.sort(candidates[np.argpartition(-urgency[candidates], room)[:room]])
-        self._add(candidates if len(candidates) or len(self.columns) else np.arange(1))
+        if len(columns) > room:
+            columns = np.sort(columns[np.argpartition(-urgencies, room)[:room]])
+        self._add(columns if len(columns) or len(self.columns) else np.arange(1))
 
     def _check(self, coefs: Array) -> Array:
         return self.selection.evaluate(coefs, self.target, self.centred.y_centre[self.target])
 
-    def _count_sound(self, coefs: Array, correlations: Array, l1: Array) -> int:
+    def _count_sound(self, coefs: Array, found: Array, l1: Array) -> int:
         """How many solutions in a row no outside column violates. Notes the columns that do."""
-        sd, reach = self.centred.sd, self._reach(correlations)
-        level = 32 * EPS * (self.y_sd + (np.abs(coefs) * sd[self.columns]).sum(axis=1).max())
-        floor, thresholds = (
-            np.where(self.outside, level * sd, np.inf),
-            self.weights.l1_weights * (0.5 + SLACK),
+        sd = self.centred.sd
+        level = 4 * kernels.rounding_of_correlations(coefs[-1], sd[self.columns], self.y_sd)
+        return screening.first_violated(
+            self.weights, sd, self.outside, found, l1, level, self.missed
         )
-        failed = [at for at in range(len(l1)) if (reach[at] > floor + l1[at] * thresholds).any()]
-        self.missed = np.full(len(sd), -np.inf)
-        for at in failed:
-            np.maximum(self.missed, self._urgency(reach[at], l1[at]), out=self.missed)
-        if failed:  # the first failure must be mended, whatever else has no room
-            self.missed[reach[failed[0]] > floor + l1[failed[0]] * thresholds] += 2 * self.y_sd
-        return failed[0] if failed else len(l1)
 
     def _prefers_sweeps(self) -> bool:
+        """Whether the Gram matrix has outgrown the columns that it stands for."""
         matrix, size = self.selection.matrix, len(self.columns)
         if matrix is None or size <= 256:
             return False
-        return size**2 > (2 if self.problem.data.sparse else 4) * matrix.stored
+        if self.problem.data.sparse:
+            return size**2 > 2 * matrix.stored
+        return size > 4 * matrix.n and (
+            size > 4000 or np.count_nonzero(self.coef) > max(4 * matrix.n, 300)
+        )
 
     def _solve_inside(
         self, l1: Array, l2: Array, max_iter: int, max_features: int, reports: Array
@@ -166,8 +153,8 @@ class WorkingSet:
         coefs = self._solve_inside(l1, l2, max_iter, max_features, reports)
         found, l1 = self._check(coefs), l1[: len(coefs)]
         reports[: len(coefs), LOSS] = found[:, -1] - self.problem.intercept * found[:, -2] ** 2
-        self.seen = [(l1[at], found[at, :-2]) for at in (max(len(l1) - 3, 0), -1)]
-        sound = self._count_sound(coefs, found[:, :-2], l1)
+        self.seen = [(l1[at], found[at]) for at in (max(len(l1) - 3, 0), -1)]
+        sound = self._count_sound(coefs, found, l1)
         self.trend = coefs[-1] - coefs[-2] if sound == len(coefs) > 1 else np.zeros(len(self.coef))
         if sound < len(coefs):
             if reports[sound, ITERATIONS] >= max_iter:
@@ -188,7 +175,7 @@ class WorkingSet:
     def _full_gap(self, coef: Array, found: Array, l1: float, l2: float) -> float:
         penalty = self.problem.penalty(l1, l2)
         return kernels.duality_gap(
-            penalty, self._expand(coef), found[:-2], found[-1], self.centred.sd, 0.0
+            penalty, self._expand(coef), found, found[-1], self.centred.sd, 0.0
         )
 
     def iterate_once(self, l1: float, l2: float) -> Array:
@@ -244,6 +231,7 @@ class WorkingSet:
         doubtful = (reports[:, STATUS] == STALLED) | (
             converged & (reports[:, PIVOT] < 1e-9) & ~proven
         )
+        solution.columns = None if self.whole or doubtful.any() else tuple(columns.tolist())
         if doubtful.any():
             redo_carefully(
                 problem, self.target, columns, l1, l2, np.flatnonzero(doubtful), solution
