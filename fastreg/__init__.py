@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from . import baselines
 from .api import cv, fit, loss_and_gradient, path
 from .errors import ConvergenceWarning, DivergenceError, UnsuitableSolverError
+from .inference import Summary, summary
 from .race.report import Comparison
 from .race.run import compare
 from .results import CrossValidation, Fit, History, Path
@@ -31,6 +32,7 @@ __all__ = [
     "MiniBatch",
     "Moments",
     "Path",
+    "Summary",
     "UnsuitableSolverError",
     "baselines",
     "compare",
@@ -38,6 +40,7 @@ __all__ = [
     "fit",
     "loss_and_gradient",
     "path",
+    "summary",
 ]
 
 

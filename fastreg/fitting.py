@@ -192,7 +192,6 @@ def run_cv(
     controls: Controls,
     max_features: Any,
     folds: Folds,
-    rescale: bool = True,
 ) -> CrossValidation:
     solver, limit = as_solver(solver), checks.optional_count(max_features, "max_features", least=1)
     validator = Validator(problem, folds, solver, controls, problem.data.row_weights())
@@ -210,7 +209,7 @@ def run_cv(
         decompositions = (
             decompositions if len(reached) == len(grid) else list(spectra(problem, reached.l2))
         )
-        errors, weights = validator.closed_form(reached, decompositions, rescale)
+        errors, weights = validator.closed_form(reached, decompositions)
     else:
         errors, weights = validator.refit(reached)
     warn(validator.advice)
@@ -220,3 +219,13 @@ def run_cv(
         values[..., 0] if single else values for values in (error, error_se, errors)
     )
     return CrossValidation(error, error_se, errors, path, path[best], path[one_se], best, one_se)
+
+
+@np.errstate(all="ignore")
+def left_out_residuals(problem: Problem, alphas: Array) -> Array:
+    """Each row's residual under ridge without it, at penalties on the weighted sum of squares."""
+    weights = problem.data.row_weights()
+    grid = Grid(np.zeros(len(alphas)), alphas / (weights.sum() * problem.data.weight_unit))
+    folds = Folds(len(weights), np.arange(len(weights)))
+    validator = Validator(problem, folds, Auto(), Controls(), weights)
+    return validator.left_out_residuals(grid, list(spectra(problem, grid.l2)), rescale=False)

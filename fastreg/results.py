@@ -16,7 +16,7 @@ from .data.frames import is_frame, read_frame
 from .data.inputs import as_source
 
 
-class _ReadOnly:
+class ReadOnly:
     """Arrays are handed out read-only, after unpickling too."""
 
     def __post_init__(self) -> None:
@@ -57,7 +57,7 @@ def _show(value: Any) -> str:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class History(_ReadOnly):
+class History(ReadOnly):
     """A row for each iteration, taken before its update.
 
     With several targets each array gains a last axis, and a target that finished early repeats
@@ -80,7 +80,7 @@ class History(_ReadOnly):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(_ReadOnly):
+class Fit(ReadOnly):
     """A fitted linear model. With k targets, each figure has shape (k,).
 
     Attributes
@@ -192,7 +192,7 @@ class Fit(_ReadOnly):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Path(_ReadOnly):
+class Path(ReadOnly):
     """Fits at a sequence of penalties. ``path[i]`` is a `Fit`.
 
     With k targets, every array but `l1`, `l2`, `n_iter` and `converged` gains a last axis.
@@ -282,7 +282,7 @@ def _plain(value: Any) -> Any:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class CrossValidation(_ReadOnly):
+class CrossValidation(ReadOnly):
     """Held-out errors along a path, and the two usual choices of penalty.
 
     With k targets the errors gain a last axis, and each target has its own choice.

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ._types import Array, frozen
 from .data.block import Block
 from .data.inputs import as_source
 from .data.source import Summarised
@@ -107,6 +108,26 @@ class Moments:
             state, _statistics=state["_statistics"] and Statistics(**state["_statistics"])
         )
 
+    def _known(self) -> Statistics:
+        if self._statistics is None:
+            raise ValueError("These Moments are empty. Call update(X, y) first.")
+        return self._statistics
+
+    @property
+    def weight(self) -> float:
+        """The sum of the weights so far."""
+        return 0.0 if self._statistics is None else float(self._statistics.weight)
+
+    @property
+    def mean(self) -> Array:
+        """The weighted mean of each column of X."""
+        return self._known().mean[: len(self.covariance)]
+
+    @property
+    def covariance(self) -> Array:
+        """The weighted covariance matrix of X, with `weight` as its divisor."""
+        return frozen(np.asarray(self._known().gram))
+
     def __repr__(self) -> str:
         columns = "" if self._statistics is None else f", {self._statistics.xy.shape[1]:,} columns"
         return f"Moments({self.n:,} rows{columns})"
@@ -122,9 +143,7 @@ class Moments:
         init: Any = None,
         history: bool | str = False,
     ) -> tuple[Problem, Controls]:
-        if self._statistics is None:
-            raise ValueError("These Moments are empty. Call update(X, y) first.")
-        data = Summarised(self._statistics, self.n, self._rounding, self.feature_names)
+        data = Summarised(self._known(), self.n, self._rounding, self.feature_names)
         problem = as_problem(data, intercept, standardize, penalty_weights, bounds)
         return problem, as_controls(data, tol, max_iter, init, history)
 

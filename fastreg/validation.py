@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import product
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from .problem import Controls, Problem
 from .progress import Progress
 from .solvers.base import Solver
 from .solvers.paths import Grid, solve_path
-from .solvers.spectral import Spectrum
+from .solvers.spectral import Decompositions
 
 
 @dataclass
@@ -46,63 +47,70 @@ class Validator:
                 raise ValueError(f"Fold {fold} has no row of positive weight left to train on.")
             yield data.subset(train, n, known[0]), data.subset(test, n, known[1]), weight
 
-    def _held_out(self, train: Source, test: Source, grid: Grid) -> Array:
-        """The error at each penalty and target."""
-        problem, errors = self.problem.on(train), []
+    def _models(self, train: Source, grid: Grid, compact: bool) -> Iterator[Models]:
+        """For each target, the fits to a training set; if `compact`, on the columns they use."""
+        problem = self.problem.on(train)
         for target, solution in enumerate(solve_path(problem, grid, self.solver, self.controls)[1]):
-            centre = problem.centred().centre
-            offset = solution.intercept + np.einsum("mj,j->m", solution.coef, centre)
-            used = np.flatnonzero(solution.coef.any(axis=0))
-            few = not test.has_gram and 0 < len(used) < train.p // 2
-            coef, columns = (solution.coef[:, used], used) if few else (solution.coef, None)
-            errors.append(
-                test.losses(Models(coef, offset, centre, np.full(len(grid), target), columns))
+            self.advice, centre = self.advice or solution.advice, problem.centred().centre
+            coef, columns = solution.coef, None
+            if compact and solution.columns:
+                columns = np.array(solution.columns)
+                coef = coef[:, columns]
+            offset = solution.intercept + np.einsum(
+                "mj,j->m", coef, centre if columns is None else centre[columns]
             )
-            self.advice = self.advice or solution.advice
-        return np.column_stack(errors)
+            yield Models(coef, offset, centre, np.full(len(grid), target), columns)
 
     def refit(self, grid: Grid) -> tuple[Array, Array]:
         """The errors, (folds, penalties, targets), and the weight of each fold."""
         errors, weights = [], []
         with Progress("cv", self.folds.count) as progress:
             for train, test, weight in self._splits():
-                errors.append(self._held_out(train, test, grid))
+                models = self._models(train, grid, compact=not test.has_gram)
+                errors.append(np.column_stack([test.losses(model) for model in models]))
                 weights.append(weight)
                 progress.advance()
         if not errors:
             raise ValueError("folds hold out no row of positive weight.")
         return np.array(errors), np.array(weights)
 
-    def closed_form(
-        self, grid: Grid, decompositions: list[tuple[Spectrum, Array]], rescale: bool = True
-    ) -> tuple[Array, Array]:
-        """As `refit`, for leave-one-out ridge. Rows whose leverage is too near one are refitted."""
+    def left_out_residuals(
+        self, grid: Grid, decompositions: Decompositions, rescale: bool
+    ) -> Array:
+        """Leave-one-out ridge, (n, penalties, targets). Rows of leverage near one are refitted."""
         data, n = self.problem.data, len(self.weights)
         memory.require(
             2 * n * len(grid) * data.k, "The error of each row", "Use fewer penalties, or folds=10."
         )
-        errors = np.empty((n, len(grid), data.k))
-        for spectrum, at in decompositions:
-            for target in range(data.k):
-                residuals = spectrum.left_out_residuals(grid.l2[at], target, rescale)
-                if len(at) == len(grid):
-                    np.square(residuals, out=errors[:, :, target])
-                else:
-                    errors[:, at, target] = residuals**2
-        for row in np.flatnonzero(np.isnan(np.einsum("nlk->n", errors)) & (self.weights > 0)):
-            at, others = np.isnan(errors[row]).any(axis=1), np.delete(np.arange(n), row)
+        if len(decompositions) == data.k == 1:
+            out = decompositions[0][0].left_out_residuals(grid.l2, 0, rescale)[:, :, None]
+        else:
+            out = np.empty((n, len(grid), data.k))
+            for (spectrum, at), target in product(decompositions, range(data.k)):
+                out[:, at, target] = spectrum.left_out_residuals(grid.l2[at], target, rescale)
+        out[self.weights == 0] = 0.0
+        for row in np.flatnonzero(np.isnan(np.einsum("nlk->n", out))):
+            at, others = np.isnan(out[row]).any(axis=1), np.delete(np.arange(n), row)
             if not self.weights[others].any():
                 raise ValueError("Leave-one-out needs at least two rows of positive weight.")
             growth = 1.0 if rescale else self.weights.sum() / self.weights[others].sum()
             train, test = data.subset(others, n), data.subset(np.array([row]), n)
-            errors[row, at] = self._held_out(train, test, Grid(grid.l1[at], growth * grid.l2[at]))
-        order = np.argsort(self.folds.labels, kind="stable")  # type: ignore[arg-type]
+            for target, models in enumerate(
+                self._models(train, Grid(grid.l1[at], growth * grid.l2[at]), False)
+            ):
+                out[row, at, target] = test.evaluate_many(models, correlate=False)[:, -2]
+        return out
+
+    def closed_form(self, grid: Grid, decompositions: Decompositions) -> tuple[Array, Array]:
+        """As `refit`, for leave-one-out ridge."""
+        errors = self.left_out_residuals(grid, decompositions, rescale=True)
+        np.square(errors, out=errors)
+        assert self.folds.labels is not None
+        order = np.argsort(self.folds.labels, kind="stable")
         order = order[self.weights[order] > 0]
-        return (
-            (errors, self.weights)
-            if np.array_equal(order, np.arange(n))
-            else (errors[order], self.weights[order])
-        )
+        if np.array_equal(order, np.arange(len(errors))):
+            return errors, self.weights
+        return errors[order], self.weights[order]
 
 
 def _merge(parts: list[Statistics | None]) -> Statistics | None:

@@ -72,7 +72,7 @@ class Chunked(Source):
         return reduce(add, (_run(job, *task) for task in tasks))  # type: ignore[no-any-return]
 
     def fold(self, function: Callable[..., Result], state: Result, rng: Any, *args: Any) -> Result:
-        self._passes[0] += 1
+        self.count_pass()
         for task in shuffled(self._tasks(), rng):
             state = _run(self._job(function, args), *task, state)
         return state
@@ -127,7 +127,7 @@ class DaskRows(Chunked):
     def fold(self, function: Callable[..., Result], state: Result, rng: Any, *args: Any) -> Result:
         import dask
 
-        self._passes[0] += 1
+        self.count_pass()
         job = dask.delayed(self._job(function, args), traverse=False)
         # One graph a chunk: in a single chain the scheduler would load every chunk ahead of need.
         for task in shuffled(self._tasks(), rng):

@@ -156,6 +156,14 @@ class Dense:
         threads.run(dots if along_lines else add_pieces, len(out), self.pass_seconds / 2)
         return out
 
+    def row_norms(self, centre: Array, scale: Array) -> Array:
+        """`(X - centre)**2 @ scale`"""
+        shifts, nothing = (
+            (np.zeros(self.n), np.zeros(0), frozen(centre)),
+            Dense(np.empty((self.p, 0))),
+        )
+        return _cross(self, not self.by_rows, nothing, shifts, frozen(scale), True)[1]
+
     def outer(self, centre: Array, scale: Array, rough: bool) -> Array:
         """The lower triangle of `(X - centre) @ diag(scale) @ (X - centre).T`."""
         nothing, precision = frozen(np.empty((0, self.p))), _FLOAT32 if rough else _FLOAT64

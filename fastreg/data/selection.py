@@ -49,24 +49,37 @@ class Selection:
             4 * size**2, f"The Gram matrix of a working set of {size:,} columns", _WAY_OUT
         )
         self._covered = size
-        if not isinstance(self.matrix, Dense):
-            return self._whole_gram(centre)
+        X = self.matrix
+        # A strip of sparse columns is made dense, which pays only when the rows are few.
+        if X is None or (
+            isinstance(X, Sparse) and X.gram_seconds < 2e-9 * (size - old) * (X.n + X.stored / 16)
+        ):
+            self._gram = self._whole_gram(centre)
+            return self._gram
         if size > len(self._gram):
             capacity = min(self.source.p, 2 * size)
             kept, self._gram = self._gram[:old, :old], np.empty((capacity, capacity))
             self._gram[:old, :old] = kept
-        assert self.source.block is not None
-        for start in range(
-            old, size, 128
-        ):  # each strip stays in cache, and skips the upper triangle
-            stop = min(start + 128, size)
-            earlier, strip = Dense(self._lines[:stop].T), Dense(self._lines[start:stop].T)
-            sums, _ = earlier.cross(
-                centre[:stop], strip, centre[start:stop], self.source.block.weights
-            )
+        strip = 128 if isinstance(X, Dense) else 32  # it stays in cache
+        for start in range(old, size, strip):
+            stop = min(start + strip, size)
+            sums = self._products(X, centre[:stop], start)
             np.multiply(sums, 1 / self.source.weight, out=self._gram[start:stop, :stop])
             self._gram[:start, start:stop] = self._gram[start:stop, :start].T
         return self._gram
+
+    def _products(self, X: Matrix, centre: Array, start: int) -> Array:
+        """The weighted sums of products of columns `start:stop` with columns `:stop`."""
+        stop, weights = len(centre), self.source.weights
+        if isinstance(X, Dense):
+            earlier, strip = Dense(self._lines[:stop].T), Dense(self._lines[start:stop].T)
+            return earlier.cross(centre, strip, centre[start:], weights)[0]
+        rows = X.raw.matrix[:, start:stop].toarray(order="C") - centre[start:]
+        out = np.zeros((stop - start, X.p))
+        X.transposed_times(
+            (rows * weights[:, None] if len(weights) else rows).T, self.centre[self.columns], out
+        )
+        return out[:, :stop]
 
     def _whole_gram(self, centre: Array) -> Array:
         block, size = self.source.block, len(self.columns)

@@ -50,11 +50,14 @@ class Source(ABC):
     def passes(self) -> int:
         return self._passes[0]
 
+    def count_pass(self) -> None:
+        self._passes[0] += 1
+
     def total(
         self, function: Callable[..., Result], *args: Any, by_row: Array | None = None
     ) -> Result:
         """One pass: the sum of `function(block, *args)`, or `function(block, its by_row, *args)`."""
-        self._passes[0] += 1
+        self.count_pass()
         return self._total(function, args, by_row)
 
     @abstractmethod
@@ -236,8 +239,12 @@ class InMemory(Source):
         self.weights = block.weights
         self.n = int(np.count_nonzero(block.weights)) if len(block.weights) else X.n
         self.p, self.k, self.sparse = X.p, block.Y.p, not isinstance(X, Dense)
-        self.pass_seconds, self.gram_seconds = X.pass_seconds, X.gram_seconds
+        self.pass_seconds = X.pass_seconds
         self.names = None if block.names is None else tuple(block.names)
+
+    @cached_property
+    def gram_seconds(self) -> float:  # type: ignore[override]
+        return self.block.X.gram_seconds
 
     @cached_property
     def weight(self) -> float:
@@ -249,7 +256,7 @@ class InMemory(Source):
         )
 
     def fold(self, function: Callable[..., Result], state: Result, rng: Any, *args: Any) -> Result:
-        self._passes[0] += 1
+        self.count_pass()
         if self.resident:
             return function(self.block, state, *args)
         for piece in shuffled(self.block.pieces(max((1 << 20) // self.p, 1)), rng):

@@ -41,9 +41,21 @@ class Sparse:
         self.by_rows, self.stored = matrix.format == "csr", int(matrix.indptr[-1])
         self.lines = compressed(matrix)
         self.pass_seconds = ENTRY * (2 * self.stored + self.n + self.p)
-        pairs = ENTRY * self.stored**2
-        self.gram_seconds = pairs / max(self.n, 1) + 4 * self.pass_seconds + 4 * ENTRY * self.p**2
-        self.outer_seconds = pairs / max(self.p, 1) + 4 * self.pass_seconds + 4 * ENTRY * self.n**2
+
+    def _products_seconds(self, of_lines: bool, size: int, count: int) -> float:
+        """The cost of summing the outer products of `count` lines, stored as such or not."""
+        squares = 3 * self.stored**2 / max(count, 1)  # allows for lines of uneven length
+        if of_lines:
+            squares = (np.diff(self.matrix.indptr).astype(float) ** 2).sum()
+        return float(ENTRY * (squares + 4 * size**2) + 4 * self.pass_seconds)
+
+    @cached_property
+    def gram_seconds(self) -> float:
+        return self._products_seconds(self.by_rows, self.p, self.n)
+
+    @cached_property
+    def outer_seconds(self) -> float:
+        return self._products_seconds(not self.by_rows, self.n, self.p)
 
     @property
     def raw(self) -> "Sparse":
@@ -115,13 +127,7 @@ class Sparse:
         """The statistics about the present shift, which the caller moves if it is far."""
         p, own = self.p, Y.statistics(Dense(np.empty((self.n, 0))), weights, gram=False)
         share, targets = 1 / own.weight if own.weight else 0.0, Y.array.T - own.mean[:, None]
-        first = np.ascontiguousarray(targets[0])
-        operands = weights, first, p
-        parts = self.over_lines(
-            lambda lines: kernels.column_sums(self.lines, self.by_rows, lines, *operands),
-            self.pass_seconds,
-        )
-        mean, squares, xy = share * sum(parts).T
+        mean, squares, xy = share * self._sums(self.by_rows, weights, targets[0], p)
         weighted = targets * weights if len(weights) else targets
         if Y.p > 1:
             xy = share * self._product(weighted, along_lines=not self.by_rows)
@@ -135,10 +141,23 @@ class Sparse:
         )
         if not gram:
             return found
-        sums = self.row_major._outer_products(weights, p + 1)
-        sums[p, :p], sums[p, p] = mean * own.weight, own.weight
-        covariance.centre_in_place(sums, p, True)
-        return replace(found, gram=sums[:p, :p].copy())
+        sums = self.row_major._outer_products(weights, p)
+        covariance.to_covariances(sums, p, share, mean.copy())
+        return replace(found, gram=sums)
+
+    def _sums(self, across_lines: bool, weights: Array, other: Array, size: int) -> Array:
+        """The weighted sums of x, x**2 and x * other, along the stored lines or across them."""
+        operands = weights, np.require(other, requirements="CW"), size
+        parts = self.over_lines(
+            lambda lines: kernels.sums(self.lines, across_lines, lines, *operands),
+            self.pass_seconds,
+        )
+        return np.asarray(sum(parts)).T
+
+    def row_norms(self, centre: Array, scale: Array) -> Array:
+        centre = self.leftover(centre)
+        _, squares, products = self._sums(not self.by_rows, frozen(scale), centre, self.n)
+        return np.asarray(squares - 2 * products + (scale * centre**2).sum())
 
     def _outer_products(self, weights: Array, size: int) -> Array:
         def part(lines: tuple[int, int]) -> Array:
@@ -146,8 +165,9 @@ class Sparse:
             kernels.add_outer_products(self.lines, lines, weights, out)
             return out
 
-        lengths = np.diff(self.matrix.indptr).astype(float)
-        seconds = ENTRY * max((lengths**2).sum() / 2 - 4 * size**2, 0)  # each part clears a matrix
+        seconds = (
+            self._products_seconds(True, 0, 0) / 2 - 4 * ENTRY * size**2
+        )  # each part clears a matrix
         parts = self.over_lines(part, seconds)
         out: Array = next(parts)
         for other in parts:

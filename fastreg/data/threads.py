@@ -89,7 +89,7 @@ def total(
     return reduce(iadd, each(task, count, seconds, multiple))
 
 
-def run(task: Callable[[int, int], None], count: int, seconds: float) -> None:
+def run(task: Callable[[int, int], None], count: int, seconds: float, multiple: int = 8) -> None:
     """As `each`, for tasks that write their own part of a result."""
-    for _ in each(task, count, seconds):
+    for _ in each(task, count, seconds, multiple):
         pass

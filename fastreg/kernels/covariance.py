@@ -34,11 +34,17 @@ def centre_in_place(sums: Array, size: int, about_mean: bool) -> float:
     share = 1 / weight if weight > 0 else 0.0
     for j in range(size):
         sums[size, j] *= share if about_mean else 0.0
+    to_covariances(sums, size, share, sums[size])
+    return weight
+
+
+@kernel
+def to_covariances(sums: Array, size: int, share: float, mean: Array) -> None:
+    """Overwrite the leading block with `share * sums - outer(mean, mean)`, from its lower triangle."""
     for near in range(0, size, 16):  # a strip at a time makes the mirrored writes whole cache lines
         for j in range(np.uintp(min(near + 16, size))):
             for i in range(np.uintp(max(near, np.intp(j))), np.uintp(min(near + 16, size))):
-                sums[i, j] = sums[j, i] = sums[i, j] * share - sums[size, i] * sums[size, j]
-    return weight
+                sums[i, j] = sums[j, i] = sums[i, j] * share - mean[i] * mean[j]
 
 
 @kernel

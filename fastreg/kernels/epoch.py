@@ -9,12 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from .._types import Array
-from .compile import implements, inline, kernel
+from .compile import inline, kernel
 from .descent import slope, take_step
-from .matvec import Range
 from .penalty import Penalty, clip
 from .simd import LANES, address_of, load, muladd, prefetch, splat, total
-from .storage import Compressed, DenseRows, add, centred, dot, fetch
+from .storage import Compressed, DenseRows, add, dot, fetch
 
 LOOKAHEAD = 8  # rows; a shuffled pass waits for memory unless it asks early
 
@@ -131,38 +130,3 @@ def lazy_epoch(v: Visits, steps: Steps, penalty: Penalty, point: Array) -> None:
         taken += 1
     for j in range(p):
         point[j] = _catch_up(steps, penalty, j, point[j], taken - last[j])
-
-
-def _squared_norm(X: DenseRows | Compressed, line: int, centre: Array, scale: Array) -> float:
-    """`scale @ (X[line] - centre)**2`; sparse storage leaves out `scale @ centre**2`."""
-    raise NotImplementedError("only kernels can call this")
-
-
-@implements(_squared_norm, DenseRows)
-def _dense_norm(X: DenseRows, line: int, centre: Array, scale: Array) -> float:
-    sums, p = splat(0.0), X.values.shape[1]
-    for b in range(0, p, LANES):
-        prefetch(address_of(X.values, (line, b)) + 4096)
-        x = centred(X, line, b, p - b)
-        sums = muladd(x * x, load(scale, b, p - b), sums)
-    return total(sums)
-
-
-@implements(_squared_norm, Compressed)
-def _sparse_norm(X: Compressed, line: int, centre: Array, scale: Array) -> float:
-    norm = 0.0
-    for at in range(X.indptr[line], X.indptr[line + 1]):
-        j, x = X.indices[np.uintp(at)], np.float64(X.data[np.uintp(at)])
-        norm += scale[j] * x * (x - 2 * centre[j] if len(centre) else x)
-    return norm
-
-
-@kernel
-def row_norms(X: DenseRows | Compressed, centre: Array, scale: Array, rows: Range) -> Array:
-    """`(X[rows] - centre)**2 @ scale`"""
-    out, constant = np.empty(rows[1] - rows[0]), 0.0
-    for j in range(len(centre)):
-        constant += scale[j] * centre[j] ** 2
-    for i in range(rows[0], rows[1]):
-        out[i - rows[0]] = _squared_norm(X, i, centre, scale) + constant
-    return out

@@ -29,26 +29,26 @@ def inspect(X: Compressed, lines: Range) -> tuple[int, int]:
 
 
 @kernel
-def column_sums(
-    X: Compressed, by_rows: bool, lines: Range, weights: Array, y: Array, p: int
+def sums(
+    X: Compressed, across: bool, lines: Range, weights: Array, other: Array, size: int
 ) -> Array:
-    """For each column, the weighted sums of x, x**2 and x * y."""
-    out = np.zeros((p, 3))
+    """The weighted sums of x, x**2 and x * other: for each line, or `across` them for each index."""
+    out = np.zeros((size, 3))
     for line in range(lines[0], lines[1]):
-        sums = squares = products = 0.0
+        values = squares = products = 0.0
         for at in range(X.indptr[line], X.indptr[line + 1]):
             index, x = np.uintp(X.indices[np.uintp(at)]), np.float64(X.data[np.uintp(at)])
-            row = np.uintp(line) if by_rows else index
-            weighted = weights[row] * x if len(weights) else x
-            if by_rows:
+            position = np.uintp(line) if across else index
+            weighted = weights[position] * x if len(weights) else x
+            if across:
                 out[index, 0] += weighted
                 out[index, 1] += weighted * x
-                out[index, 2] += weighted * y[row]
+                out[index, 2] += weighted * other[position]
             else:
-                sums, squares = sums + weighted, squares + weighted * x
-                products += weighted * y[row]
-        if not by_rows:
-            out[line, 0], out[line, 1], out[line, 2] = sums, squares, products
+                values, squares = values + weighted, squares + weighted * x
+                products += weighted * other[position]
+        if not across:
+            out[line, 0], out[line, 1], out[line, 2] = values, squares, products
     return out
 
 

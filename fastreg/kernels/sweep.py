@@ -24,10 +24,19 @@ class Columns(NamedTuple):
 
 @kernel
 def sweep(
-    data: Columns, penalty: Penalty, order: Array, coef: Array, residual: Array, mean: float
+    data: Columns,
+    penalty: Penalty,
+    order: Array,
+    coef: Array,
+    residual: Array,
+    mean: float,
+    strictness: Array,
 ) -> tuple[float, float]:
-    """Update each coefficient in `order`. Return the residual's new mean, and the progress made."""
-    progress = 0.0
+    """Update each coefficient in `order`. Return the residual's new mean, and the unrest.
+
+    The unrest is the largest change, each times its item of `strictness`.
+    """
+    unrest = 0.0
     for j in order:
         correlation = data.share * dot(data.X, j, residual) - data.mean[j] * mean
         new = minimiser(penalty, j, coef[j], correlation, data.spread[j])
@@ -35,8 +44,8 @@ def sweep(
         if change != 0:
             add(data.X, j, -change, residual)
             mean -= change * data.mean[j]
-            progress += change * change * data.spread[j]
-    return mean, progress
+            unrest = max(unrest, abs(change) * strictness[j])
+    return mean, unrest
 
 
 @helper
@@ -99,27 +108,28 @@ def accelerated_sweeps(
     coef: Array,
     pair: Array,
     mean: float,
+    strictness: Array,
     enough: float,
     max_sweeps: int,
 ) -> tuple[float, float, int]:
-    """Sweeps with guarded Anderson extrapolation, until one makes less progress than `enough`.
+    """Sweeps with guarded Anderson extrapolation, until one's unrest is down to `enough`.
 
-    `pair` holds the residual and a spare row. Returns its mean, the last progress and the count.
+    `pair` holds the residual and a spare row. Returns its mean, the last unrest and the count.
     """
-    count, progress, done = len(order), np.inf, 0
+    count, unrest, done = len(order), np.inf, 0
     points, steps = np.empty((DEPTH, count)), np.empty((DEPTH, count))
-    while done < max_sweeps and progress > enough:
+    while done < max_sweeps and unrest > enough:
         slot = done % DEPTH
         for a, j in enumerate(order):
             steps[slot, a] = coef[j]
-        mean, progress = sweep(data, penalty, order, coef, pair[0], mean)
+        mean, unrest = sweep(data, penalty, order, coef, pair[0], mean, strictness)
         for a, j in enumerate(order):
             points[slot, a] = coef[j]
             steps[slot, a] = (coef[j] - steps[slot, a]) * np.sqrt(data.spread[j])
         done += 1
-        if slot == DEPTH - 1 and progress > enough:
+        if slot == DEPTH - 1 and unrest > enough:
             weights, trial = _anderson_weights(steps, count), np.zeros(count)
             for a in range(DEPTH):
                 row_add(points, a, count, weights[a], trial, a + 1)
             mean = _try_point(data, penalty, order, trial, coef, pair, mean)
-    return mean, progress, done
+    return mean, unrest, done

@@ -13,6 +13,7 @@ from .base import DirectSolver, Solver
 from .cholesky import Cholesky
 from .conjugate_gradient import ConjugateGradient
 from .coordinate_descent import CoordinateDescent
+from .dual_conjugate import solve_dual
 from .gradient_descent import GradientDescent
 from .minibatch import MiniBatch
 from .qr import QR, SVD
@@ -82,9 +83,10 @@ def direct_cost(problem: Problem) -> float:
     data = problem.data
     if data.has_gram:
         return 0.0
-    size, seconds = data.p, data.gram_seconds
     if is_wide(problem) and data.block is not None:
         size, seconds = data.n, data.block.X.outer_seconds
+    else:
+        size, seconds = data.p, data.gram_seconds
     if not memory.fits(5 * size**2):
         return np.inf
     seconds += MULTIPLY * size**3 / 3
@@ -96,6 +98,10 @@ def direct_cost(problem: Problem) -> float:
 def _iterate(problem: Problem, l2: float, max_iter: int | None, tol: float | None) -> Solution:
     """Conjugate gradients, ending at the minimum-norm answer."""
     unique = problem.ridge(l2).all() if l2 else False
+    if unique and is_wide(problem):
+        solution = solve_dual(problem, l2, tol, max_iter)
+        if solution.converged.all() or max_iter:
+            return solution
     controls = Controls(tol=tol, max_iter=max_iter)
     return ConjugateGradient(scaled=bool(unique)).solve(problem, 0.0, l2, controls)
 

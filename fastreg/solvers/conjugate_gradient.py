@@ -1,5 +1,6 @@
 """Conjugate gradients on the normal equations, one fused pass an iteration."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -43,27 +44,24 @@ class _Conjugate(Iteration):
         self._restart()
 
     def _restart(self) -> None:
-        self.direction, self.norm, self.drifted = np.zeros(self.data.p + 1), np.inf, False
+        self.residual = self.evaluation()[:-2] - self.ridge * self.point[:-1]
+        self.steps, self.drifted = (
+            conjugate_steps(self._times, self.scale.__mul__, self.residual),
+            False,
+        )
+
+    def _times(self, vector: Array) -> Array:
+        return self.data.gram_times(self.centre, np.append(vector, 0.0))[:-1] + self.ridge * vector
 
     def step(self, count: int) -> None:
-        coef, found, direction = self.point[:-1], self.evaluation(), self.direction[:-1]
+        coef, found = self.point[:-1], self.evaluation()
         for _ in range(count):
-            residual = found[:-2] - self.ridge * coef
-            scaled = self.scale * residual
-            norm = _dot(scaled, residual)
-            if norm <= self.noise:  # further steps would follow rounding into any null space
-                return
-            direction *= norm / self.norm
-            direction += scaled
-            product = self.data.gram_times(self.centre, self.direction)[:-1]
-            bend = _dot(direction, product)
-            length = _dot(direction, residual) / (bend + _dot(direction, self.ridge * direction))
-            found[-1] = max(
-                found[-1] - length * (2 * _dot(direction, found[:-2]) - length * bend), 0.0
-            )
-            found[:-2] -= length * product
-            coef += length * direction
-            self.norm, self.drifted = norm, True
+            if dot(self.scale * self.residual, self.residual) <= self.noise:
+                return  # further steps would follow rounding into any null space
+            move, before = next(self.steps), found[:-2].copy()
+            coef += move
+            found[:-2] = self.residual + self.ridge * coef
+            found[-1], self.drifted = max(found[-1] - dot(move, before + found[:-2]), 0.0), True
 
     def confirm(self) -> bool:
         if not self.drifted:
@@ -73,6 +71,22 @@ class _Conjugate(Iteration):
         return True
 
 
-def _dot(a: Array, b: Array) -> float:
+def conjugate_steps(
+    times: Callable[[Array], Array], precondition: Callable[[Array], Array], residual: Array
+) -> Iterator[Array]:
+    """Yield the moves that solve `times(x) = residual`, and keep `residual` up to date."""
+    direction, previous = np.zeros(len(residual)), np.float64(np.inf)
+    while True:
+        scaled = precondition(residual)
+        norm = np.float64(dot(scaled, residual))
+        direction, previous = scaled + norm / previous * direction, norm
+        product = times(direction)
+        bend = dot(direction, product)
+        length = dot(direction, residual) / bend if bend > 0 else 0.0
+        residual -= length * product
+        yield length * direction
+
+
+def dot(a: Array, b: Array) -> float:
     """Not by BLAS, whose threads would go on spinning beside the pool's."""
     return float(np.einsum("j,j->", a, b))

@@ -12,7 +12,7 @@ from ..kernels.storage import GramColumns
 from ..kernels.sweep import Columns, sweep
 from ..problem import Controls, Problem, Solution
 from .iterative import Iteration, IterativeSolver
-from .subproblems import columns_and_residual
+from .sweeps import Swept
 from .working_set import WorkingSet
 
 
@@ -58,21 +58,27 @@ class _Sweeps(Iteration):
     def __init__(self, problem: Problem, penalty: Penalty, target: int, init: Array) -> None:
         super().__init__(problem, penalty, target, init, centred=True)
         centred, block, p = problem.centred(), self.data.block, self.data.p
+        self.mean = 0.0
         if centred.gram is not None:
             self.columns = Columns(GramColumns(centred.gram), np.zeros(p), centred.sd**2, 1.0)
-            self.residual, self.mean = self.evaluation()[:p].copy(), 0.0
+            self.residual = self.evaluation()[:p].copy()
             self.seconds = READ * p**2 + 2e-8 * p
         else:
             assert block is not None
-            self.columns, self.residual, self.mean = columns_and_residual(
-                problem, block.X, np.arange(p), target, self.point[:-1]
-            )
+            swept = Swept(problem, block.X, np.arange(p), target)
+            self.columns, self.residual = swept.columns, swept.residual(self.point[:-1])
 
     def step(self, count: int) -> None:
         order = np.tile(np.arange(self.data.p), count)
         for part in np.array_split(order, 1 + int(count * self.seconds * 4)):
             self.mean, _ = sweep(
-                self.columns, self.penalty, part, self.point[:-1], self.residual, self.mean
+                self.columns,
+                self.penalty,
+                part,
+                self.point[:-1],
+                self.residual,
+                self.mean,
+                self.columns.spread,
             )
         self._evaluation = None
 

@@ -58,6 +58,13 @@ class Factor:
     def rank(self) -> int:
         return int(np.count_nonzero(self.scale))
 
+    def whitening(self, p: int) -> Array:
+        """V, with a column for each of X's, such that `V.T @ V` inverts the factored matrix."""
+        V = np.zeros((len(self.L), p))
+        if len(self.L):
+            V[:, self.basic] = lapack.dtrtri(self.L.T)[0].T * self.scale
+        return V
+
     def solve(self, right: Array) -> Array:
         """Solve for each row of `right`. Both have an item for every column."""
         out = np.zeros(right.shape)

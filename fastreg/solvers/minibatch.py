@@ -80,21 +80,13 @@ class _Epoch:
 State = tuple[Array, np.random.Generator | None]
 
 
-def _row_norms(X: Matrix, centre: Array, scale: Array) -> Array:
-    storage, leftover = X.storage(centre), X.leftover(centre)
-    parts = threads.each(
-        lambda a, b: kernels.row_norms(storage, leftover, scale, (a, b)), X.n, X.pass_seconds
-    )  # type: ignore[arg-type]
-    return np.concatenate(list(parts))
-
-
 def _plan(block: Block, X: Matrix, epoch: _Epoch) -> tuple[Array, Array]:
     """The rows to visit, and each row's weight at a visit."""
     weights = block.weights / epoch.mean_weight
     if epoch.heavy == np.inf:
         return np.flatnonzero(weights) if len(weights) else np.arange(X.n), frozen(weights)
     weights = weights if len(weights) else np.ones(X.n)
-    curvature = weights * _row_norms(X, epoch.centre, epoch.scale)
+    curvature = weights * X.row_norms(epoch.centre, epoch.scale)
     if len(block.weights) == 0 and curvature.max() <= epoch.heavy:
         return np.arange(X.n), NONE
     visits = np.maximum(np.ceil(curvature / epoch.heavy), weights > 0).astype(np.intp)
@@ -200,7 +192,7 @@ class _Plain(_Epochs):
 
 
 def _largest_curvature(block: Block, mean_weight: float, intercept: bool) -> list[float]:
-    norms = _row_norms(block.X.row_major, np.zeros(block.X.p), np.ones(block.X.p)) + intercept
+    norms = block.X.row_norms(np.zeros(block.X.p), np.ones(block.X.p)) + intercept
     return [float((norms * block.weights / mean_weight if len(block.weights) else norms).max())]
 
 

@@ -11,7 +11,7 @@ from ..progress import Progress
 from .auto import CG_PASSES, Auto, direct_cost
 from .base import Solver
 from .coordinate_descent import CoordinateDescent
-from .spectral import Spectrum, spectra
+from .spectral import Decompositions, spectra
 from .working_set import WorkingSet, uses_every_column
 
 
@@ -55,7 +55,7 @@ def solve_path(
     solver: Solver,
     controls: Controls,
     max_features: int | None = None,
-    decompositions: list[tuple[Spectrum, Array]] | None = None,
+    decompositions: Decompositions | None = None,
 ) -> tuple[Grid, list[Solution]]:
     """The penalties that were reached, in the order given, and a solution for each target."""
     data, order = problem.data, grid.descending()
@@ -82,7 +82,7 @@ def _solve_descending(
     solver: Solver,
     controls: Controls,
     max_features: int | None,
-    decompositions: list[tuple[Spectrum, Array]] | None,
+    decompositions: Decompositions | None,
 ) -> list[Solution]:
     ordered, targets = grid[order], range(problem.data.k)
     # Unpenalised and plain ridge ends have one right answer, which only a direct solver promises.

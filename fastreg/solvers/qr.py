@@ -8,6 +8,7 @@ from .._types import Array
 from ..data.sums import Triangle
 from ..problem import Problem, Solution
 from .base import DirectSolver
+from .cholesky import cholesky_factor
 from .factor import Factor, describe, minimise_norm, noise, record_dependence, refine
 
 _BEYOND_FLOAT64 = (
@@ -102,6 +103,14 @@ def qr_factor(
         record_dependence(judge, others, combination * levels[others] / levels[basic, None], levels)
         factor.dependence = judge.dependence
     return factor, projected
+
+
+def accurate_factor(problem: Problem, l2: float) -> tuple[Factor, Array | None]:
+    """A factor good to about ten digits unrefined; and if that took QR, the targets in its basis."""
+    factor = cholesky_factor(problem, l2)
+    if factor and (factor.error < 1e-10 or not problem.data.has_rows):
+        return factor, None
+    return qr_factor(problem, triangle(problem), l2)
 
 
 def _split(A: Array) -> tuple[Array, Array, Array]:

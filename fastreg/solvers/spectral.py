@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 
 import numpy as np
-import scipy.linalg
 
 from .._types import Array
 from ..data import threads
@@ -13,9 +12,8 @@ from ..data.dense import MULTIPLY, Dense
 from ..kernels.leave_one_out import spectral_sums
 from ..kernels.penalty import EPS
 from ..problem import Problem, Solution
-from .cholesky import cholesky_factor
-from .factor import Factor, minimise_norm
-from .qr import qr_factor, triangle
+from .factor import minimise_norm
+from .qr import accurate_factor
 from .wide import Reduction, RowSpace, is_wide, reduce_columns
 
 ACCURACY = 1e-10  # a decomposition serves the penalties at which its error is below this
@@ -52,21 +50,15 @@ class ColumnSpectrum(Spectrum):
 
     def __init__(self, problem: Problem, base: float) -> None:
         self.problem, self.base = problem, base
-        factor = cholesky_factor(problem, base)
-        if factor is None or (factor.error > 10 * ACCURACY and problem.data.has_rows):
-            factor, projected = qr_factor(problem, triangle(problem), base)
-        else:
-            right = (problem.centred().xy[:, factor.basic] * factor.scale).T
-            projected = scipy.linalg.solve_triangular(factor.L, right, lower=True)
-        self.factor: Factor = factor
-        inverse = scipy.linalg.solve_triangular(factor.L, np.diag(factor.scale), lower=True)
-        root = inverse * np.sqrt(problem.ridge(base)[factor.basic])
+        self.factor, projected = accurate_factor(problem, base)
+        whitening = self.factor.whitening(problem.data.p)
+        root = whitening * np.sqrt(problem.ridge(base))
         shares, rotation = np.linalg.eigh(root @ root.T)
         shares = np.clip(shares, 0.0, 1.0)
-        self.a, self.b = 1 - shares, shares / (base or 1.0)
-        self.basis = np.zeros((len(shares), problem.data.p))
-        self.basis[:, factor.basic] = rotation.T @ inverse
-        self.targets = projected.T @ rotation
+        self.a, self.b, self.basis = 1 - shares, shares / (base or 1.0), rotation.T @ whitening
+        self.targets = (
+            problem.centred().xy @ self.basis.T if projected is None else projected.T @ rotation
+        )
 
     def serves(self, l2: Array) -> Array:
         if self.base == 0 or len(self.b) == 0:
@@ -180,6 +172,9 @@ class ReducedSpectrum(Spectrum):
 
     def left_out_residuals(self, l2: Array, target: int, rescale: bool) -> Array:
         return self.inner.left_out_residuals(l2, target, rescale)
+
+
+Decompositions = list[tuple[Spectrum, Array]]
 
 
 def spectra(problem: Problem, l2: Array) -> Iterator[tuple[Spectrum, Array]]:

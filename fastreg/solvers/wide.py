@@ -35,7 +35,9 @@ class RowSpace:
         self.problem, self.block, n = problem, block, block.X.n
         weights = block.weights if len(block.weights) else np.ones(n)
         self.root_weights = np.sqrt(weights / weights.sum())
-        self.targets = (block.Y.array - self.centred.y_centre).T * self.root_weights
+        targets = (block.Y.array - self.centred.y_centre).T
+        mean = problem.intercept * (targets * self.root_weights**2).sum(axis=1)[:, None]
+        self.targets = (targets - mean) * self.root_weights
         metric = problem.ridge(1.0) if penalised else np.ones(problem.data.p)
         self.free = np.flatnonzero((metric == 0) & (self.centred.sd > 0))
         self.scale = np.divide(
@@ -46,6 +48,7 @@ class RowSpace:
         """The lower triangle of `A @ diag(scale) @ A.T`, raised along the intercept's direction."""
         root, way_out = self.root_weights, 'Use solver="cg".'
         memory.require(5 * len(root) ** 2, f"The products of {len(root):,} rows", way_out)
+        self.problem.data.count_pass()
         K = self.block.X.outer(self.centred.centre, self.scale, rough) * root
         if self.problem.intercept:  # centring left that direction with an eigenvalue of zero
             K += root * ((self.scale * self.centred.sd**2).sum() / len(root) or 1.0)
@@ -53,16 +56,19 @@ class RowSpace:
         return K
 
     def coefficients(self, dual: Array) -> Array:
+        self.problem.data.count_pass()
         p = len(self.scale)
         out = np.zeros((len(dual) + TILE, p + TILE))
         self.block.X.transposed_times(dual * self.root_weights, self.centred.centre, out)
         return out[: len(dual), :p] * self.scale
 
-    def residuals(self, coef: Array) -> Array:
-        residuals = self.targets - self.block.X.times(coef, self.centred.centre) * self.root_weights
-        if self.problem.intercept:
-            residuals -= np.outer((residuals * self.root_weights).sum(axis=1), self.root_weights)
-        return residuals
+    def fitted(self, coef: Array) -> Array:
+        """`coef @ A.T`"""
+        self.problem.data.count_pass()
+        fitted = self.block.X.times(coef, self.centred.centre) * self.root_weights
+        if self.problem.intercept:  # the centre is the mean only up to rounding
+            fitted -= (fitted * self.root_weights).sum(axis=1)[:, None] * self.root_weights
+        return fitted
 
 
 class DualCholesky(DirectSolver):
@@ -94,7 +100,7 @@ class DualCholesky(DirectSolver):
             size = relative_size(change * centred.sd, coef * centred.sd, centred.yy)
             if size * max(factor.error, size / previous) < 1e-13 or size > previous / 2:
                 break
-            residuals, previous = space.residuals(coef), size
+            residuals, previous = space.targets - space.fitted(coef), size
         if size > previous / 2 and size > 1e-10:
             return None
         loss = l2**2 * (dual**2).sum(axis=1)

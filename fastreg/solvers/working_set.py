@@ -26,7 +26,8 @@ from ..kernels.penalty import EPS, Penalty
 from ..problem import Controls, Problem, Solution
 from ..progress import Progress
 from .careful import redo_carefully
-from .subproblems import Exact, Sweeps
+from .exact import Exact
+from .sweeps import Sweeps
 
 MAX_ITER = 100_000
 
@@ -38,7 +39,11 @@ def uses_every_column(problem: Problem, solves: int) -> bool:
         return True
     if data.p > 2 * data.n and data.p > 64:
         return data.gram_seconds < 2e-4 * min(solves, 10) and data.p < 500
-    passes = 12 if solves == 1 else 60 if data.n > 1.5 * data.p else 20
+    if data.block is None and data.p > 1500:  # every chunk would send back a large matrix
+        return False
+    passes: float = 12 if solves == 1 else 60 if data.n > 1.5 * data.p else 20
+    if data.sparse and data.block is not None:  # each solution checked has a dense residual
+        passes = 12 + solves * (0.15 + 2e-8 * data.n / data.pass_seconds)
     return data.gram_seconds < max(passes * data.pass_seconds, 2e-4) and memory.fits(6 * data.p**2)
 
 
@@ -119,7 +124,7 @@ class WorkingSet:
         if matrix is None or size <= 256:
             return False
         if self.problem.data.sparse:
-            return size**2 > 2 * matrix.stored
+            return size > 600 and size**2 > 6 * matrix.stored
         return size > 4 * matrix.n and (
             size > 4000 or np.count_nonzero(self.coef) > max(4 * matrix.n, 300)
         )

@@ -1,0 +1,241 @@
+"""Least squares and ridge, with the penalty on the sum of squares."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.metrics import check_scoring
+from sklearn.model_selection import GridSearchCV
+
+from .. import checks
+from .._types import Array
+from ..api import fit
+from ..data.inputs import as_source
+from ..fitting import as_problem, left_out_residuals
+from ..streaming import Moments
+from .base import LinearModel, total_weight
+
+
+class LinearRegression(LinearModel):
+    """Least squares, as `sklearn.linear_model.LinearRegression`.
+
+    Parameters
+    ----------
+    fit_intercept : bool, default True
+    positive : bool, default False
+        Keep the coefficients non-negative.
+    copy_X, tol, n_jobs
+        Accepted, with no effect: X is never changed, and the answer is exact.
+
+    Attributes
+    ----------
+    coef_, intercept_
+    rank_, singular_
+        Of the centred X, if it is dense and `positive` is false.
+    """
+
+    def __init__(
+        self,
+        *,
+        fit_intercept: bool = True,
+        copy_X: bool = True,
+        tol: float = 1e-6,
+        n_jobs: int | None = None,
+        positive: bool = False,
+    ) -> None:
+        self.fit_intercept, self.copy_X, self.tol = fit_intercept, copy_X, tol
+        self.n_jobs, self.positive = n_jobs, positive
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit X and y, with any weight for each row, and return the estimator."""
+        X, y, options = self._prepare(X, y, sample_weight)
+        result = fit(X, y, **options)
+        self._keep(result.coef, result.intercept, flatten=False)
+        if isinstance(X, np.ndarray) and not self.positive:
+            self.rank_, self.singular_ = result.rank, self._singular_values(X, options["weights"])
+        return self
+
+    def _singular_values(self, X: Array, weights: Array | None) -> Array:
+        """From the smaller Gram matrix, so those under 1e-8 of the largest are only rounding."""
+        if len(X) > X.shape[1] and X.size > 20_000:
+            moments = Moments().update(X, np.zeros(len(X)), weights)
+            uncentred = 0 if self.fit_intercept else np.outer(moments.mean, moments.mean)
+            gram = moments.weight * (moments.covariance + uncentred)
+        else:
+            weights = np.ones(len(X)) if weights is None else weights
+            A = (X - self.fit_intercept * (weights @ X) / weights.sum()) * np.sqrt(weights)[:, None]
+            gram = A.T @ A if len(X) > X.shape[1] else A @ A.T
+        return np.sqrt(np.maximum(np.linalg.eigvalsh(gram)[::-1], 0))
+
+
+class _RidgeModel(LinearModel):
+    def _fit_at(self, alpha: Any, X: Any, y: Array, options: dict[str, Any]) -> str:
+        """Fit at one alpha, or at one for each target; return the solver that ran."""
+        l2 = checks.non_negative_array(alpha, "alpha").ravel() / total_weight(y, options)
+        if len(l2) == 1:
+            result = fit(X, y, l2=l2[0], **options)
+            self._keep(result.coef, result.intercept)
+            return result.solver
+        if y.shape[1:] != l2.shape:
+            raise ValueError(
+                f"alpha must be one number, or one for each target, but has {len(l2)}."
+            )
+        coef, intercept = np.empty((X.shape[1], len(l2))), np.empty(len(l2))
+        for value in np.unique(l2):
+            result = fit(X, y[:, l2 == value], l2=value, **options)
+            coef[:, l2 == value], intercept[l2 == value] = result.coef, result.intercept
+        self._keep(coef, intercept)
+        return result.solver
+
+
+class Ridge(_RidgeModel):
+    """Ridge, as `sklearn.linear_model.Ridge`.
+
+    Parameters
+    ----------
+    alpha : float or array of shape (n_targets,), default 1
+        Minimise the sum of squares plus ``alpha * sum(coef**2)``.
+    fit_intercept : bool, default True
+    positive : bool, default False
+        Keep the coefficients non-negative.
+    copy_X, max_iter, tol, solver, random_state
+        Accepted, with no effect: X is never changed, and fastreg chooses how to reach the optimum.
+
+    Attributes
+    ----------
+    coef_, intercept_, n_iter_, solver_
+    """
+
+    def __init__(
+        self,
+        alpha: Any = 1.0,
+        *,
+        fit_intercept: bool = True,
+        copy_X: bool = True,
+        max_iter: int | None = None,
+        tol: float = 1e-4,
+        solver: str = "auto",
+        positive: bool = False,
+        random_state: Any = None,
+    ) -> None:
+        self.alpha, self.fit_intercept, self.copy_X, self.max_iter = (
+            alpha,
+            fit_intercept,
+            copy_X,
+            max_iter,
+        )
+        self.tol, self.solver, self.positive, self.random_state = (
+            tol,
+            solver,
+            positive,
+            random_state,
+        )
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit X and y, with any weight for each row, and return the estimator."""
+        self.solver_, self.n_iter_ = (
+            self._fit_at(self.alpha, *self._prepare(X, y, sample_weight)),
+            1,
+        )
+        return self
+
+
+class _Predictions(RegressorMixin, BaseEstimator):
+    """Hands a scorer the predictions that it is given as X."""
+
+    def predict(self, X: Array) -> Array:
+        return X
+
+
+class RidgeCV(_RidgeModel):
+    """Ridge with alpha chosen by cross-validation, as `sklearn.linear_model.RidgeCV`.
+
+    Parameters
+    ----------
+    alphas : array, default (0.1, 1, 10)
+    fit_intercept : bool, default True
+    scoring : str or callable, optional
+        By default the squared error for leave-one-out, and R² otherwise.
+    cv : int, splitter or pairs, optional
+        By default exact leave-one-out.
+    gcv_mode
+        Accepted, with no effect.
+    store_cv_results, alpha_per_target : bool, default False
+        Only for leave-one-out.
+
+    Attributes
+    ----------
+    coef_, intercept_, alpha_, best_score_, cv_results_
+    """
+
+    def __init__(
+        self,
+        alphas: Any = (0.1, 1.0, 10.0),
+        *,
+        fit_intercept: bool = True,
+        scoring: Any = None,
+        cv: Any = None,
+        gcv_mode: str | None = None,
+        store_cv_results: bool = False,
+        alpha_per_target: bool = False,
+    ) -> None:
+        self.alphas, self.fit_intercept, self.scoring, self.cv = alphas, fit_intercept, scoring, cv
+        self.gcv_mode, self.store_cv_results, self.alpha_per_target = (
+            gcv_mode,
+            store_cv_results,
+            alpha_per_target,
+        )
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Choose alpha, fit all rows with it, and return the estimator."""
+        X, y, options = self._prepare(X, y, sample_weight)
+        alphas, weights = (
+            checks.non_negative_array(self.alphas, "alphas").ravel(),
+            options["weights"],
+        )
+        if self.cv is None:
+            scores = self._left_out_scores(X, y, weights, alphas)
+        elif self.store_cv_results or self.alpha_per_target:
+            raise ValueError("store_cv_results and alpha_per_target need cv=None.")
+        else:
+            model, given = (
+                Ridge(fit_intercept=self.fit_intercept),
+                {} if weights is None else {"sample_weight": weights},
+            )
+            search = GridSearchCV(
+                model, {"alpha": alphas}, cv=self.cv, scoring=self.scoring, refit=False
+            )
+            scores = search.fit(X, y, **given).cv_results_["mean_test_score"]
+        self.alpha_, self.best_score_ = alphas[scores.argmax(axis=0)], scores.max(axis=0)
+        self._fit_at(self.alpha_, X, y, options)
+        return self
+
+    def _left_out_scores(self, X: Any, y: Array, weights: Array | None, alphas: Array) -> Array:
+        """A score for each alpha, and for each target if they choose apart."""
+        if len(y) < 2:
+            raise ValueError("Leave-one-out needs more than 1 sample.")
+        problem = as_problem(as_source(X, y, weights)[0], self.fit_intercept, False, None, None)
+        results, targets = left_out_residuals(problem, alphas), y.reshape(len(y), -1)
+        apart = self.alpha_per_target and targets.shape[1] > 1
+        if self.scoring is None:
+            np.square(results, out=results)
+            if weights is not None:
+                results *= weights[:, None, None]
+            scores = -results.mean(axis=0) if apart else -results.mean(axis=0).mean(axis=1)
+        else:
+            results, scorer = targets[:, None] - results, check_scoring(self, self.scoring)
+            given = {} if weights is None else {"sample_weight": weights}
+            picks: Any = range(targets.shape[1]) if apart else [0 if y.ndim == 1 else slice(None)]
+            scores = np.array(
+                [
+                    [
+                        scorer(_Predictions(), results[:, at, t], targets[:, t], **given)
+                        for t in picks
+                    ]
+                    for at in range(len(alphas))
+                ]
+            )
+            scores = scores if apart else scores[:, 0]
+        if self.store_cv_results:
+            self.cv_results_ = results[..., 0] if y.ndim == 1 else results.transpose(0, 2, 1)
+        return np.asarray(scores)

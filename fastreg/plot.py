@@ -1,0 +1,252 @@
+"""Pictures of results. Each function takes and returns a matplotlib ``Axes``."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ._types import Array
+from .data.convert import real_array
+from .data.frames import is_frame, read_frame
+from .race.report import Record, problem_label
+from .results import CrossValidation, Fit, Path
+
+try:
+    import matplotlib.pyplot as plt
+    from matplotlib.axes import Axes
+except ImportError as error:
+    raise ImportError("fastreg.plot needs matplotlib: pip install matplotlib") from error
+
+__all__ = ["coefficients", "cv", "history", "path", "predictions", "throughput"]
+
+_NAMED_LINES = 10  # as many as there are distinct colours
+
+
+def _axes(ax: Axes | None, **labels: Any) -> Axes:
+    ax = ax or plt.subplots(layout="constrained")[1]
+    ax.set(**labels)
+    return ax
+
+
+def _legend(ax: Axes, lines: Sequence[Any], names: Iterable[Any], **options: Any) -> None:
+    """Names stay text: none is read as mathematics, or dropped for a leading underscore."""
+    legend = ax.legend(lines, [" "] * len(lines), fontsize="small", **options)
+    for text, name in zip(legend.get_texts(), names, strict=True):
+        text.set(text=str(name), parse_math=False)
+
+
+def _require_one_target(coef: Array, ndim: int) -> None:
+    if coef.ndim != ndim:
+        raise ValueError("This plot shows one target. Fit that column of y alone.")
+
+
+def _penalty_axis(ax: Axes, fits: Path) -> Array:
+    """Set the x axis to the penalty that varies, and return its values."""
+    name = "l2" if np.ptp(fits.l1) == 0 and fits.l2.any() else "l1"
+    values: Array = getattr(fits, name)
+    if values.all():
+        ax.set_xscale("log")
+    elif values.any():
+        ax.set_xscale("symlog", linthresh=values[values > 0].min())
+    ax.set_xlabel(f"penalty {name}")
+    return values
+
+
+def history(fit: Fit, ax: Axes | None = None, *, label: str | None = None) -> Axes:
+    """Plot the loss against the iteration, and the objective if it differs.
+
+    Parameters
+    ----------
+    fit : Fit
+        Made with ``history=True`` or ``"loss"``.
+    ax : Axes, optional
+    label : str, optional
+        For the legend, to compare fits on one `ax`. The default is the solver's name.
+
+    Returns
+    -------
+    Axes
+    """
+    if fit.history is None:
+        raise ValueError("This fit has no history. Fit again with history=True.")
+    _require_one_target(fit.coef, 1)
+    ax, loss, label = (
+        _axes(ax, xlabel="iteration", ylabel="loss"),
+        fit.history.loss,
+        label or fit.solver,
+    )
+    marker = "." if len(loss) < 30 else None
+    (line,) = ax.plot(np.append(loss, fit.loss), label=label, marker=marker)
+    if fit.l1 or fit.l2:
+        objective = np.append(fit.history.objective, fit.objective)
+        ax.plot(objective, "--", color=line.get_color(), label=f"{label}, with penalty")
+    ax.set_yscale("log" if fit.loss > 0 else "linear")
+    ax.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
+    _legend(ax, list(ax.lines), [line.get_label() for line in ax.lines])
+    return ax
+
+
+def path(path: Path | CrossValidation, ax: Axes | None = None) -> Axes:
+    """Plot each coefficient against the penalty, and name the first ten to enter.
+
+    Parameters
+    ----------
+    path : Path or CrossValidation
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+    """
+    fits = path.path if isinstance(path, CrossValidation) else path
+    _require_one_target(fits.coef, 2)
+    ax = _axes(ax, ylabel="coefficient")
+    penalties = _penalty_axis(ax, fits)
+    order, used = np.argsort(penalties), np.flatnonzero(fits.coef.any(axis=0))
+    coef = fits.coef[np.ix_(order, used)]
+    ranking = np.lexsort((-np.abs(coef).max(axis=0), -np.count_nonzero(coef, axis=0)))
+    named, others = ranking[:_NAMED_LINES], ranking[_NAMED_LINES:]
+    if len(others):
+        ax.plot(penalties[order], coef[:, others], color="0.8", linewidth=0.8)
+    if len(named):
+        names = [fits.feature_names[j] if fits.feature_names else f"x{j}" for j in used[named]]
+        _legend(ax, ax.plot(penalties[order], coef[:, named]), names, ncols=2)
+    return ax
+
+
+def cv(cv: CrossValidation, ax: Axes | None = None) -> Axes:
+    """Plot the held-out error and its standard error, and mark the two choices of penalty.
+
+    Parameters
+    ----------
+    cv : CrossValidation
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+    """
+    _require_one_target(cv.error, 1)
+    ax = _axes(ax, ylabel="held-out mean squared error")
+    penalties = _penalty_axis(ax, cv.path)
+    order = np.argsort(penalties)
+    (line,) = ax.plot(penalties[order], cv.error[order])
+    band = (cv.error - cv.error_se)[order], (cv.error + cv.error_se)[order]
+    ax.fill_between(penalties[order], *band, color=line.get_color(), alpha=0.2, linewidth=0)
+    choices = ("best", cv.best_index, "--"), ("one standard error", cv.one_se_index, ":")
+    marks = [ax.axvline(penalties[at], color="0.2", linestyle=style) for _, at, style in choices]
+    _legend(ax, marks, [f"{name}: {len(cv.path[at].support)} non-zero" for name, at, _ in choices])
+    return ax
+
+
+def coefficients(fit: Fit, truth: Any = None, ax: Axes | None = None) -> Axes:
+    """Plot the fitted coefficients, beside the true ones if they are known.
+
+    Parameters
+    ----------
+    fit : Fit
+    truth : array of shape (p,), optional
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+    """
+    _require_one_target(fit.coef, 1)
+    ax, columns = _axes(ax, xlabel="column", ylabel="coefficient"), np.arange(len(fit.coef))
+    ax.axhline(0, color="0.8", linewidth=0.8)
+    ax.vlines(fit.support, 0, fit.coef[fit.support], linewidth=1)
+    lines = ax.plot(columns, fit.coef, "o", markersize=4)
+    if truth is not None:
+        if np.shape(truth) != fit.coef.shape:
+            raise ValueError(
+                f"truth must have shape {fit.coef.shape}, but it has {np.shape(truth)}."
+            )
+        lines += ax.plot(columns, truth, "o", markersize=8, fillstyle="none")
+        _legend(ax, lines, ["fitted", "true"])
+    shown = columns if len(columns) <= 40 else fit.support
+    if fit.feature_names and len(shown) <= 40:
+        ax.set_xticks(
+            shown, [str(fit.feature_names[j]) for j in shown], rotation=90, parse_math=False
+        )
+        ax.set_xlabel("")
+    else:
+        ax.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
+    return ax
+
+
+def predictions(fit: Fit, X: Any, y: Any, ax: Axes | None = None, *, column: Any = None) -> Axes:
+    """Plot predictions over the data: against one column, or else observed against predicted.
+
+    Parameters
+    ----------
+    fit : Fit
+    X, y
+        As for `fastreg.fit`.
+    ax : Axes, optional
+    column : int or name, optional
+        The column of X for the horizontal axis. If only one column varies, it is the default.
+
+    Returns
+    -------
+    Axes
+    """
+    _require_one_target(fit.coef, 1)
+    predicted, y, names = np.asarray(fit.predict(X)), real_array(y, "y"), fit.feature_names
+    dots: dict[str, Any] = {"s": 12, "alpha": 0.6 if len(y) < 2000 else 0.1, "linewidths": 0}
+    if column is not None or len(fit.coef) <= 2:
+        values = read_frame(X, "X", names)[0] if is_frame(X) else real_array(X, "X")
+        varying = np.flatnonzero(values.min(axis=0) != values.max(axis=0))
+        at = names.index(column) if names and column in names else column
+        at = varying[0] if at is None and len(varying) == 1 else at
+        if at is not None:
+            ax, order = _axes(ax, ylabel="y"), np.argsort(values[:, at])
+            ax.set_xlabel(str(names[at]) if names else f"x{at}", parse_math=False)
+            observed = ax.scatter(values[:, at], y, **dots)
+            (line,) = ax.plot(values[order, at], predicted[order], "C1")
+            _legend(ax, [observed, line], ["observed", "predicted"])
+            return ax
+    ax = _axes(ax, xlabel="predicted", ylabel="observed")
+    ax.scatter(predicted, y, **dots)
+    ax.axline((predicted.mean(), predicted.mean()), slope=1, color="C1")
+    return ax
+
+
+def throughput(records: Iterable[Record], ax: Axes | None = None) -> Axes:
+    """Plot each solver's throughput against the size of X, and cross out wrong answers.
+
+    Parameters
+    ----------
+    records : Comparison
+        From `fastreg.compare`, or read back from its JSON.
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+    """
+    timed = sorted((r for r in records if r["seconds"]), key=lambda r: r["rows"] * r["columns"])
+    ax = _axes(
+        ax,
+        xlabel="size of X (rows × columns)",
+        ylabel="GB of X solved a second",
+        xscale="log",
+        yscale="log",
+    )
+    varied, series = len({problem_label(record) for record in timed}) > 1, dict[str, list[Record]]()
+    for record in timed:
+        series.setdefault(record["solver"] + f" ({problem_label(record)})" * varied, []).append(
+            record
+        )
+    lines = []
+    for name, group in series.items():
+        points = np.array(
+            [(r["rows"] * r["columns"], r["gb_per_second"], r["correct"]) for r in group]
+        )
+        lines += ax.plot(
+            *points.T[:2], "o--" if name.startswith(("numpy", "sklearn")) else "o-", markersize=4
+        )
+        ax.plot(*points[points[:, 2] == 0].T[:2], "kx", markersize=9)
+    ax.grid(alpha=0.3)
+    _legend(ax, lines, series, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
+    return ax

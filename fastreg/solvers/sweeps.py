@@ -1,0 +1,164 @@
+"""Solve on a working set by sweeps, when its Gram matrix would cost more than its columns."""
+
+import threading
+
+import numpy as np
+
+from .. import memory
+from .._types import Array, frozen
+from ..data import threads
+from ..data.block import Matrix
+from ..data.dense import Dense
+from ..data.sparse import Sparse
+from ..kernels import penalty as penalties
+from ..kernels.active_set import EXHAUSTED, GAP, ITERATIONS, LOSS, OPTIMAL, PIVOT, STATUS, SUPPORT
+from ..kernels.penalty import Penalty
+from ..kernels.storage import Storage
+from ..kernels.sweep import Columns, accelerated_sweeps, sweep
+from ..problem import Problem
+from .optimality import tolerated
+
+# Sweeps stop when the optimality conditions hold to this share of the penalty.
+DENSE_VIOLATION, SPARSE_VIOLATION = 1e-7, 1e-4
+
+
+class Swept:
+    """X, which holds `columns` of the data, as the `sweep` kernel reads it."""
+
+    def __init__(self, problem: Problem, X: Matrix, columns: Array, target: int) -> None:
+        centred, block = problem.centred(), problem.data.block
+        assert block is not None
+        self.X, self.centre, self.sd = X, centred.centre[columns], centred.sd[columns]
+        self.y, self.root = block.y(target) - centred.y_centre[target], np.sqrt(block.weights)
+        if isinstance(X, Sparse):
+            storage, mean = X.column_major.lines, X.leftover(self.centre)
+            if len(self.root):
+                storage = storage._replace(data=frozen(storage.data * self.root[storage.indices]))
+            self.columns = Columns(storage, mean, self.sd**2, 1 / problem.data.weight)
+        else:
+            self.columns = Columns(
+                self._dense(X), np.zeros(X.p), self.sd**2, 1 / problem.data.weight
+            )
+
+    def _dense(self, X: Dense) -> Storage:
+        if not (X.by_rows or len(self.root)):
+            return X.storage(self.centre)
+        memory.require(X.stored, "A copy of X by columns", "Use the default solver.")
+        lines = np.empty((X.p, X.n))
+        copy = X.columns(np.arange(X.p), out=lines)
+        if len(self.root) == 0:
+            return copy.storage(self.centre)
+        lines -= self.centre[:, None]
+        lines *= self.root
+        return copy.storage(np.zeros(X.p))
+
+    def residual(self, coef: Array) -> Array:
+        residual = (
+            self.y - self.X.times(coef[None], self.centre)[0] if coef.any() else self.y.copy()
+        )
+        return residual * self.root if len(self.root) else residual
+
+
+class Sweeps(Swept):
+    def __init__(
+        self, problem: Problem, X: Matrix, columns: Array, target: int, tol: float | None
+    ) -> None:
+        super().__init__(problem, X, columns, target)
+        self.weights, self.tol, self.yy = (
+            problem.data.weights,
+            tol,
+            float(problem.centred().yy[target]),
+        )
+        self.violation = min(SPARSE_VIOLATION if problem.data.sparse else DENSE_VIOLATION, tol or 1)
+        self.abandoned = threading.Event()
+
+    def solve(
+        self,
+        weights: Penalty,
+        coef: Array,
+        l1: Array,
+        l2: Array,
+        max_iter: int,
+        max_features: int,
+        reports: Array,
+        trend: Array,
+    ) -> Array:
+        """As `Exact.solve`. `trend` is the last change of `coef` along the path, to start from.
+
+        A sweep cannot be shared out, so each thread takes one of the next few penalties.
+        """
+        coefs, done, width = np.empty((len(l1), len(coef))), 0, min(threads.thread_count(), 4)
+
+        def settle(start: int, stop: int) -> None:
+            for at in range(done + start, done + stop):
+                ahead = coef + (at + 1 - done) * trend
+                coefs[at] = np.clip(
+                    np.where(ahead * coef > 0, ahead, 0.0), weights.low, weights.high
+                )
+                penalty = weights._replace(l1=float(l1[at]), l2=float(l2[at]))
+                self._settle(penalty, coefs[at], max_iter, reports[at])
+
+        while done < len(l1):
+            count = min(width, len(l1) - done)
+            try:
+                threads.run(settle, count, 0.01, multiple=1)
+            except BaseException:
+                self.abandoned.set()  # Ctrl-C reaches only this thread
+                raise
+            for full in np.flatnonzero(reports[done : done + count, SUPPORT] >= max_features)[:1]:
+                return coefs[: done + full + 1]
+            done += count
+            coef[:], trend = (
+                coefs[done - 1],
+                coefs[done - 1] - coefs[done - 2] if done > 1 else trend,
+            )
+        return coefs
+
+    @np.errstate(all="ignore")
+    @threads.serial()
+    def _settle(self, penalty: Penalty, coef: Array, max_iter: int, report: Array) -> None:
+        pair, mean, everything = np.tile(self.residual(coef), (2, 1)), 0.0, np.arange(len(coef))
+        at_once, enough = max(int(threads.SLICE / self.X.pass_seconds), 10), 1.0
+        curvature = self.sd**2 + penalty.l2 * penalty.l2_weights
+        report[STATUS], report[PIVOT] = EXHAUSTED, 1.0
+        while not self.abandoned.is_set():
+            unrest, strictness = 0.0, curvature / self._allowance(penalty, coef)
+            if report[ITERATIONS] < max_iter:
+                mean, unrest = sweep(
+                    self.columns, penalty, everything, coef, pair[0], mean, strictness
+                )
+                report[ITERATIONS] += 1
+            if unrest > 2 * enough and report[ITERATIONS] < max_iter:
+                count, goal = (
+                    min(at_once, max_iter - int(report[ITERATIONS])),
+                    max(enough, unrest / 100),
+                )
+                operands = self.columns, penalty, np.flatnonzero(coef), coef, pair, mean, strictness
+                mean, _, done = accelerated_sweeps(*operands, goal, count)
+                report[ITERATIONS] += done
+            elif self._assess(penalty, coef, report) or report[ITERATIONS] >= max_iter:
+                return
+            else:
+                pair[0], mean, enough = self.residual(coef), 0.0, max(enough / 2, 1e-3)
+
+    def _allowance(self, penalty: Penalty, coef: Array) -> Array:
+        """How far each column may be from its optimality condition."""
+        level = penalties.rounding_of_correlations(coef, self.sd, self.yy**0.5)
+        return np.asarray(
+            4 * level * self.sd + self.violation / 2 * penalty.l1 * penalty.l1_weights + 1e-300
+        )
+
+    def _assess(self, penalty: Penalty, coef: Array, report: Array) -> bool:
+        found = (
+            self.X.evaluate(frozen(self.y), self.weights, self.centre, np.append(coef, 0.0))
+            * self.columns.share
+        )
+        report[LOSS], report[SUPPORT] = found[-1], np.count_nonzero(coef)
+        report[GAP] = penalties.duality_gap(penalty, coef, found, found[-1], self.sd, 0.0)
+        met = np.all(
+            np.abs(penalties.pulls(penalty, coef, found, self.sd)) <= self._allowance(penalty, coef)
+        )
+        objective = found[-1] + penalties.penalty_value(penalty, coef)
+        if met or (self.tol and report[GAP] <= tolerated(self.tol, objective, self.yy)):
+            report[STATUS] = OPTIMAL
+        return bool(report[STATUS] == OPTIMAL)

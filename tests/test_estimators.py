@@ -1,0 +1,94 @@
+"""The estimators against scikit-learn's checks and its own classes."""
+
+import inspect
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from helpers import problem
+from numpy.testing import assert_allclose
+from sklearn import linear_model
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from fastreg import estimators
+
+TIGHT = {"tol": 1e-13, "max_iter": 10**6}
+CASES = [
+    ("LinearRegression", {}),
+    ("LinearRegression", {"fit_intercept": False}),
+    ("LinearRegression", {"positive": True}),
+    ("Ridge", {"alpha": 7}),
+    ("Ridge", {"positive": True, **TIGHT}),
+    ("Lasso", {"alpha": 0.1, **TIGHT}),
+    ("ElasticNet", {"alpha": 0.1, "l1_ratio": 0.3, "positive": True, **TIGHT}),
+    ("RidgeCV", {"store_cv_results": True}),
+    ("RidgeCV", {"scoring": "neg_mean_absolute_error", "store_cv_results": True}),
+    ("RidgeCV", {"alpha_per_target": True, "alphas": [0.1, 3, 100]}),
+    ("RidgeCV", {"cv": 3}),
+    ("LassoCV", {"alphas": 12, **TIGHT}),
+    ("LassoCV", {"alphas": [0.01, 1, 0.1], "positive": True, **TIGHT}),
+    ("ElasticNetCV", {"alphas": 7, "l1_ratio": [0.2, 0.9], "cv": 3, **TIGHT}),
+]
+COMPARED = (
+    "coef_ intercept_ rank_ singular_ alpha_ alphas_ l1_ratio_ mse_path_ best_score_ cv_results_"
+)
+
+
+@parametrize_with_checks([getattr(estimators, name)() for name in estimators.__all__])
+def test_scikit_learn_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("name", estimators.__all__)
+def test_same_parameters_and_defaults(name):
+    ours, theirs = (
+        inspect.signature(getattr(module, name)).parameters for module in (estimators, linear_model)
+    )
+    assert {key: value.default for key, value in ours.items()} == {
+        key: value.default for key, value in theirs.items()
+    }
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.DataConversionWarning")
+@pytest.mark.parametrize(("name", "parameters"), CASES)
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("targets", [None, 1, 2])
+def test_same_answers(name, parameters, weighted, targets):
+    X, y = problem(70, 9)
+    if targets:
+        y = np.column_stack([y, X[:, 8] ** 2])[:, : 1 if name.endswith(("oCV", "tCV")) else targets]
+    weights = np.linspace(0.5, 4, 70) if weighted else None
+    ours, theirs = (
+        getattr(module, name)(**parameters).fit(X, y, weights)
+        for module in (estimators, linear_model)
+    )
+    assert {key for key in vars(theirs) if key.endswith("_")} <= set(vars(ours))
+    for key in set(COMPARED.split()) & set(vars(theirs)):
+        assert np.shape(getattr(ours, key)) == np.shape(getattr(theirs, key)), key
+        assert_allclose(getattr(ours, key), getattr(theirs, key), 1e-6, 1e-7, err_msg=key)
+    assert_allclose(ours.predict(sp.coo_array(X)), theirs.predict(X), 1e-6, 1e-7)
+
+
+def test_singular_values_of_large_data():
+    X, y = problem(5000, 6)
+    ours, theirs = (
+        module.LinearRegression().fit(X, y, np.arange(5000))
+        for module in (estimators, linear_model)
+    )
+    assert_allclose(ours.singular_, theirs.singular_, 1e-10)
+
+
+def test_in_a_pipeline_on_two_workers():
+    X, y = problem(200, 12)
+    scores = [
+        GridSearchCV(
+            make_pipeline(StandardScaler(), model), {"lasso__alpha": [0.01, 0.3]}, n_jobs=2
+        )
+        .fit(X, y)
+        .cv_results_["mean_test_score"]
+        for model in (estimators.Lasso(), linear_model.Lasso(**TIGHT))
+    ]
+    assert_allclose(*scores, 1e-8)
