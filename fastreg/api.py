@@ -100,7 +100,7 @@ def fit(
     problem = as_problem(data, intercept, standardize, penalty_weights, bounds)
     with requested(progress):
         return run_fit(
-            problem, single, l1, l2, solver, as_controls(data, tol, max_iter, init, history)
+            problem, as_controls(data, tol, max_iter, init, history), single, l1, l2, solver
         )
 
 
@@ -154,7 +154,7 @@ def path(
     problem = as_problem(data, intercept, standardize, penalty_weights, bounds)
     with requested(progress):
         return run_path(
-            problem, single, request, solver, as_controls(data, tol, max_iter, init), max_features
+            problem, as_controls(data, tol, max_iter, init), single, request, solver, max_features
         )
 
 
@@ -211,9 +211,10 @@ def cv(
         as_folds(folds, len(data.row_weights()), seed, X, y),
     )
     with requested(progress):
-        return run_cv(problem, single, request, solver, controls, max_features, folds)
+        return run_cv(problem, controls, single, request, solver, max_features, folds)
 
 
+@np.errstate(all="ignore")
 def loss_and_gradient(
     X: Any, y: Any, coef: Any, *, l2: float = 0, weights: Any = None
 ) -> tuple[Any, Array]:

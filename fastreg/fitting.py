@@ -2,14 +2,16 @@
 
 import sys
 import warnings
-from typing import Any
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 
 from . import checks
 from ._types import Array
 from .data.convert import real_array
-from .data.source import Source
+from .data.source import OutOfRangeError, Source
 from .errors import ConvergenceWarning
 from .folds import Folds
 from .grids import GridRequest
@@ -21,6 +23,9 @@ from .solvers.base import Solver
 from .solvers.paths import Grid, solve_path, wants_gram
 from .solvers.spectral import spectra
 from .validation import Validator, choose, pool
+
+Options = ParamSpec("Options")
+Result = TypeVar("Result")
 
 
 def as_problem(
@@ -116,17 +121,48 @@ def _history(traces: list[Trace], single: bool, full: bool) -> History:
     return History(loss, objective, coef if full else None, gradient if full else None)
 
 
-@np.errstate(all="ignore")
+def _in_range(
+    run: Callable[Concatenate[Problem, Controls, Options], Result],
+) -> Callable[Concatenate[Problem, Controls, Options], Result]:
+    """Silence NumPy, as solvers look for overflow themselves; and if X's squares do, rescale it."""
+
+    @np.errstate(all="ignore")
+    def guarded(
+        problem: Problem, controls: Controls, /, *args: Options.args, **kwargs: Options.kwargs
+    ) -> Result:
+        try:
+            return run(problem, controls, *args, **kwargs)
+        except OutOfRangeError as error:
+            if error.unit is None or controls.needs_iterations:
+                raise
+            return run(
+                problem.in_units_of(error.unit), replace(controls, init=None), *args, **kwargs
+            )
+
+    return guarded
+
+
+def _coefficients(problem: Problem, solution: Solution) -> Array:
+    return solution.coef if problem.unit == 1 else solution.coef / problem.unit
+
+
+@_in_range
 def run_fit(
-    problem: Problem, single: bool, l1: Any, l2: Any, solver: Any, controls: Controls
+    problem: Problem,
+    controls: Controls,
+    single: bool,
+    l1: Any,
+    l2: Any,
+    solver: Any,
 ) -> Fit:
     l1, l2 = checks.non_negative(l1, "l1"), checks.non_negative(l2, "l2")
     found = as_solver(solver).solve(problem, l1, l2, controls)
     warn(found.advice)
+    coef = _coefficients(problem, found)
     figures = found.intercept, found.loss, _objectives(problem, found, l1, l2), found.gap
     intercept, loss, objective, gap = (float(values[0]) if single else values for values in figures)
     return Fit(
-        found.coef[0] if single else found.coef.T,
+        coef[0] if single else coef.T,
         intercept,
         loss,
         objective,
@@ -149,8 +185,9 @@ def as_path(problem: Problem, single: bool, grid: Grid, solutions: list[Solution
         return arrays[0] if single else np.stack(arrays, axis=-1)
 
     warn(max(solution.advice for solution in solutions))
-    coef, intercept, loss, gap = (
-        join([vars(s)[name] for s in solutions]) for name in ("coef", "intercept", "loss", "gap")
+    coef = join([_coefficients(problem, solution) for solution in solutions])
+    intercept, loss, gap = (
+        join([vars(s)[name] for s in solutions]) for name in ("intercept", "loss", "gap")
     )
     return Path(
         grid.l1,
@@ -168,13 +205,13 @@ def as_path(problem: Problem, single: bool, grid: Grid, solutions: list[Solution
     )
 
 
-@np.errstate(all="ignore")
+@_in_range
 def run_path(
     problem: Problem,
+    controls: Controls,
     single: bool,
     request: GridRequest,
     solver: Any,
-    controls: Controls,
     max_features: Any,
 ) -> Path:
     solver, limit = as_solver(solver), checks.optional_count(max_features, "max_features", least=1)
@@ -183,13 +220,13 @@ def run_path(
     )
 
 
-@np.errstate(all="ignore")
+@_in_range
 def run_cv(
     problem: Problem,
+    controls: Controls,
     single: bool,
     request: GridRequest,
     solver: Any,
-    controls: Controls,
     max_features: Any,
     folds: Folds,
 ) -> CrossValidation:

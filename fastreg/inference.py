@@ -232,7 +232,7 @@ def summary(
         raise ValueError(
             f"Standard errors need more than the {n} rows that X has, or fewer columns."
         )
-    fit, rows = run_fit(problem, True, 0, 0, "auto", Controls()), slice(not problem.intercept, None)
+    fit, rows = run_fit(problem, Controls(), True, 0, 0, "auto"), slice(not problem.intercept, None)
     coef, identified = np.append(fit.intercept, fit.coef)[rows], _identified(problem, factor)[rows]
     covariance = _covariance(problem, factor, fit, dof, kind)[rows, rows]
     covariance[~identified] = covariance[:, ~identified] = np.nan

@@ -35,10 +35,15 @@ class Problem:
     standardize: bool = False
     penalty_weights: Array | None = None
     bounds: tuple[Array, Array] | None = None
+    unit: float = 1.0  # what the caller's X was divided by, to keep its squares in range
     _centred: Centred | None = field(default=None, init=False)
 
     def on(self, data: Source) -> "Problem":
         return replace(self, data=data)
+
+    def in_units_of(self, unit: float) -> "Problem":
+        bounds = self.bounds and (self.bounds[0] * unit, self.bounds[1] * unit)
+        return replace(self, data=self.data.in_units_of(unit), bounds=bounds, unit=unit)
 
     def centred(self, gram: bool = False) -> Centred:
         if self._centred is None or (gram and self._centred.gram is None):
@@ -77,6 +82,8 @@ class Problem:
             found = self.data.statistics()
             variance = np.where(self._constant(found), 1.0, found.variance[:p])
             l1_weights, l2_weights = l1_weights * np.sqrt(variance), l2_weights * variance
+        elif self.unit != 1:
+            l1_weights, l2_weights = l1_weights / self.unit, l2_weights / self.unit**2
         low, high = self.bounds or (np.full(p, -np.inf), np.full(p, np.inf))
         return Penalty(1.0, 1.0, l1_weights, l2_weights, low, high)
 

@@ -35,6 +35,7 @@ def _require_columns(shape: tuple[int, ...], p: int) -> None:
         raise ValueError(f"X has {shape[1]} columns, but the model was fitted on {p}.")
 
 
+@np.errstate(all="ignore")
 def _predict(coef: Array, intercept: Any, names: Any, X: Any) -> Any:
     """`X @ coef + intercept`, where `coef` has the columns on its first axis."""
     if is_dask(X):

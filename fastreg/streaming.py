@@ -174,7 +174,7 @@ class Moments:
         """
         problem, controls = self._problem(**options)
         with requested(progress):
-            return run_fit(problem, self._single, l1, l2, solver, controls)
+            return run_fit(problem, controls, self._single, l1, l2, solver)
 
     def path(
         self,
@@ -203,4 +203,4 @@ class Moments:
         request = GridRequest(l1, l2, l1_ratio, n_penalties, min_ratio)
         problem, controls = self._problem(**options)
         with requested(progress):
-            return run_path(problem, self._single, request, solver, controls, max_features)
+            return run_path(problem, controls, self._single, request, solver, max_features)

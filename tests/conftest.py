@@ -1,4 +1,5 @@
 import dask
+import matplotlib
 from hypothesis import HealthCheck, settings
 
 settings.register_profile(
@@ -11,3 +12,4 @@ settings.register_profile(
 )
 settings.load_profile("quick")
 dask.config.set(scheduler="synchronous")
+matplotlib.use("agg")

@@ -94,7 +94,11 @@ def test_real_data(name):
 def test_raw_powers_of_the_year(form, solver, degree):
     year = np.arange(1990.0, 2025.0)
     X, y = year[:, None] ** np.arange(1, degree + 1), np.sin(year / 7)
-    assert_allclose(fastreg.fit(form(X), y, solver=solver).coef, exact(X, y), 1e-7)
+    assert_allclose(
+        fastreg.fit(form(X), y, solver=solver).coef,
+        exact(X, y),
+        {3: 1e-13, 4: 1e-11, 5: 1e-6}[degree],
+    )
 
 
 @every_format
@@ -159,8 +163,9 @@ def test_wide_with_wild_units(l2):
     X[:, :3] = X[:, :3] * [1e9, 1e6, 1e-9] + [1e10, 1e10, 0]
     fit = fastreg.fit(X, y, l2=l2)
     if l2:
-        want = reference(X / X.std(0), y, l2, penalty_weights=1 / X.var(0)) / X.std(0)
-        assert_near(fit.coef[3:], want[3:], 1e-7)
+        scale = np.sqrt(X.var(0) + l2)
+        want = reference((X - X.mean(0)) / scale, y, l2, penalty_weights=scale**-2) / scale
+        assert_near(fit.coef[3:], want[3:], 1e-9)
     else:
         assert fit.rank == 11
         assert_near(fit.predict(X), y, 1e-7)

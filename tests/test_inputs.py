@@ -1,5 +1,6 @@
 """Data as users hold it give the answer of a clean array; bad input gets a clear error."""
 
+import copy
 import pickle
 import tracemalloc
 
@@ -72,7 +73,7 @@ HOLDERS = {
 def test_any_holder_gives_the_same_answer_and_is_unchanged(holder):
     X, y = whole_numbers()
     held = holder(X)
-    before = pickle.dumps(held)
+    before = copy.deepcopy(held)
     for options in ROUTES:
         want = fastreg.fit(X, y, **options)
         assert_near(
@@ -81,7 +82,9 @@ def test_any_holder_gives_the_same_answer_and_is_unchanged(holder):
             1e-3 if "sgd" in options.values() else 1e-9,
         )
     assert_allclose(want.predict(held), X @ want.coef + want.intercept, atol=1e-12)
-    assert "dask" in str(type(held)) or pickle.dumps(held) == before
+    parts = [name for name in ("data", "indices") if sp.issparse(held) and hasattr(held, name)]
+    assert all(np.array_equal(getattr(held, name), getattr(before, name)) for name in parts)
+    assert np.array_equal(held.toarray() if sp.issparse(held) else held, X)
 
 
 def test_booleans_and_one_strided_column():

@@ -77,6 +77,9 @@ class Chunked(Source):
             state = _run(self._job(function, args), *task, state)
         return state
 
+    def _divide(self, unit: float) -> None:
+        self.X = self.X * (1 / unit)
+
     def _reweight(self, factors: Array) -> None:
         self.weights = factors if self.weights is None else self.weights * factors
 

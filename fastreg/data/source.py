@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from copy import copy
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self, TypeVar
 
@@ -16,13 +17,18 @@ from ..kernels.penalty import EPS
 from ..kernels.small import LARGEST_SQUARE, SMALLEST_SQUARE
 from .block import Block, Models
 from .dense import Dense
+from .sparse import Sparse
 from .sums import Groups, Statistics
 
 Result = TypeVar("Result")
 
 
 class OutOfRangeError(ValueError):
-    """The squares of some values overflow or underflow."""
+    """The squares of some values overflow or underflow. Dividing X by any `unit` would cure it."""
+
+    def __init__(self, message: str, unit: float | None = None) -> None:
+        super().__init__(message)
+        self.unit = unit
 
 
 class Source(ABC):
@@ -71,6 +77,15 @@ class Source(ABC):
 
     def _reweight(self, factors: Array) -> None:
         raise NotImplementedError
+
+    def _divide(self, unit: float) -> None:
+        raise NotImplementedError
+
+    def in_units_of(self, unit: float) -> Self:
+        """The same data with X divided by `unit`."""
+        other = copy(self)
+        other._divide(unit)
+        return other
 
     def reweighted(self, factors: Array, known: Statistics | None = None) -> Self:
         """The same rows with their weights multiplied, and their statistics if `known`."""
@@ -213,18 +228,22 @@ def _positive(weight: float) -> float:
 
 def _checked(found: Statistics) -> Statistics:
     _positive(found.weight)
-    size = found.variance + found.mean**2
-    if not (size.min() > SMALLEST_SQUARE and size.max() < LARGEST_SQUARE):
-        nonzero = (found.shift != 0) | (found.offset != 0) | (found.variance != 0)
-        nonzero[: found.xy.shape[1]] |= (found.xy != 0).any(axis=0)
-        for column in np.flatnonzero(
-            ~(size < LARGEST_SQUARE) | (nonzero & (size <= SMALLEST_SQUARE))
-        )[:1]:
-            name = f"Column {column} of X" if column < found.xy.shape[1] else "y"
-            raise OutOfRangeError(
-                f"{name} is of a size beyond 1e±140, where float64 cannot hold its squares. Rescale it."
-            )
-    return found
+    square, p = found.variance + found.mean**2, found.xy.shape[1]
+    if square.min() > SMALLEST_SQUARE and square.max() < LARGEST_SQUARE:
+        return found
+    # Where the squares have failed, sums of the values themselves still tell their size.
+    size = np.fmax(np.abs(found.shift), np.abs(found.offset))
+    size[:p] = np.where(size[:p] > 0, size[:p], np.abs(found.xy).max(axis=0))
+    outside = ~(square < LARGEST_SQUARE) | ((size > 0) & (square <= SMALLEST_SQUARE))
+    if not outside.any():
+        return found
+    exponents = np.frexp(size[:p][size[:p] > 0])[1]
+    exponent = max(exponents.max(initial=0) - 330, 0) + min(exponents.min(initial=0) + 330, 0)
+    name = "y" if outside[p:].any() else f"Column {outside.argmax()} of X"
+    raise OutOfRangeError(
+        f"{name} is of a size whose squares float64 cannot hold. Rescale it to within 1e±140.",
+        2.0 ** int(exponent) if name != "y" and 0 < abs(exponent) < 500 else None,
+    )
 
 
 class InMemory(Source):
@@ -266,6 +285,14 @@ class InMemory(Source):
     def _reweight(self, factors: Array) -> None:
         self.block = self.block.reweighted(factors)
         self.weights, self.n = self.block.weights, int(np.count_nonzero(self.block.weights))
+
+    def _divide(self, unit: float) -> None:
+        memory.require(self.block.X.stored, "Rescaling X", "Rescale it to within 1e±140.")
+        X = self.block.X
+        self.block = replace(
+            self.block,
+            X=Dense(X.array / unit) if isinstance(X, Dense) else Sparse(X.raw.matrix / unit),
+        )
 
     def subset(self, rows: Array, count: int, known: Statistics | None = None) -> Source:
         if known or not self.resident:

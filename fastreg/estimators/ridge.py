@@ -207,6 +207,7 @@ class RidgeCV(_RidgeModel):
             )
             scores = search.fit(X, y, **given).cv_results_["mean_test_score"]
         self.alpha_, self.best_score_ = alphas[scores.argmax(axis=0)], scores.max(axis=0)
+        self.alpha_ = self.alpha_.item() if self.alpha_.size == 1 else self.alpha_
         self._fit_at(self.alpha_, X, y, options)
         return self
 
@@ -216,7 +217,7 @@ class RidgeCV(_RidgeModel):
             raise ValueError("Leave-one-out needs more than 1 sample.")
         problem = as_problem(as_source(X, y, weights)[0], self.fit_intercept, False, None, None)
         results, targets = left_out_residuals(problem, alphas), y.reshape(len(y), -1)
-        apart = self.alpha_per_target and targets.shape[1] > 1
+        apart = self.alpha_per_target and y.ndim > 1
         if self.scoring is None:
             np.square(results, out=results)
             if weights is not None:

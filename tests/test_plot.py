@@ -1,0 +1,54 @@
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import problem
+from numpy.testing import assert_allclose
+
+import fastreg
+from fastreg import plot
+
+X, y = problem(50, 3)
+NAMES = [r"$\notmath{$", "_hidden", "price ($)"]
+FRAME = pd.DataFrame(X, columns=NAMES)
+
+
+@pytest.fixture
+def ax():
+    figure, ax = plt.subplots()
+    yield ax
+    figure.canvas.draw()  # fails if a name was read as mathematics
+    plt.close(figure)
+
+
+def test_history(ax):
+    fit = fastreg.fit(X, y, solver="gd", history="loss")
+    assert plot.history(fit, ax) is ax
+    assert_allclose(ax.lines[0].get_ydata(), [*fit.history.loss, fit.loss])
+    with pytest.raises(ValueError, match="history=True"):
+        plot.history(fastreg.fit(X, y), ax)
+
+
+def test_path(ax):
+    assert plot.path(fastreg.path(FRAME, y, l2=[1, 0.1, 0]), ax) is ax
+    assert {text.get_text() for text in ax.get_legend().get_texts()} == set(NAMES)
+
+
+def test_cv(ax):
+    cv = fastreg.cv(X, y)
+    assert [line.get_xdata()[0] for line in plot.cv(cv, ax).lines[1:]] == [cv.best.l1, cv.one_se.l1]
+
+
+def test_coefficients(ax):
+    plot.coefficients(fastreg.fit(FRAME, y), [2, -1, 1.5], ax)
+    assert [label.get_text() for label in ax.get_xticklabels()] == NAMES
+    assert_allclose(ax.lines[-1].get_ydata(), [2, -1, 1.5])
+
+
+def test_predictions(ax):
+    fit = fastreg.fit(FRAME, y)
+    assert_allclose(
+        plot.predictions(fit, FRAME, y, ax).collections[0].get_offsets(), np.c_[fit.predict(X), y]
+    )
+    plot.predictions(fastreg.fit(FRAME[NAMES[:1]], y), FRAME, y, ax)
+    assert ax.get_xlabel() == NAMES[0]
