@@ -69,10 +69,6 @@ def fits(options):
     against_rivals("One lasso fit", DENSE, options, single=True)
 
 
-def sparse_paths(options):
-    against_rivals("Sparse lasso path", SPARSE, options)
-
-
 def elastic_net(options):
     against_rivals("Elastic-net path, l1_ratio=0.5", DENSE, options, ratio=0.5)
 
@@ -120,6 +116,4 @@ def non_negative(options):
 
 
 if __name__ == "__main__":
-    main(
-        __doc__, paths, fits, elastic_net, weighted, lasso_cv, ridge_cv, non_negative, sparse_paths
-    )
+    main(__doc__, paths, fits, elastic_net, weighted, lasso_cv, ridge_cv, non_negative)

@@ -70,7 +70,7 @@ def _sklearn(task: Task) -> Any:
         )
     else:
         model = (
-            linear_model.Ridge(task.l2 * len(task.y))
+            linear_model.Ridge(task.l2 * len(task.y), tol=1e-6)
             if task.l2
             else linear_model.LinearRegression()
         )
