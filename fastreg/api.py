@@ -6,15 +6,13 @@ import numpy as np
 
 from . import checks
 from ._types import Array
-from .data.block import Block
-from .data.convert import real_array
 from .data.inputs import as_source
-from .fitting import as_controls, as_problem, run_cv, run_fit, run_path
+from .fitting import as_controls, as_problem, run_cv, run_fit, run_gradient, run_path
 from .folds import as_folds
 from .grids import GridRequest
 from .progress import requested
 from .results import CrossValidation, Fit, Path
-from .shortcut import small_fit
+from .shortcut import small_fit, small_gradient
 
 _NUMBERS = (int, float, np.float64)
 
@@ -214,7 +212,6 @@ def cv(
         return run_cv(problem, controls, single, request, solver, max_features, folds)
 
 
-@np.errstate(all="ignore")
 def loss_and_gradient(
     X: Any, y: Any, coef: Any, *, l2: float = 0, weights: Any = None
 ) -> tuple[Any, Array]:
@@ -231,18 +228,7 @@ def loss_and_gradient(
     value : float, or ndarray of shape (k,)
     gradient : ndarray of the shape of `coef`
     """
-    (data, single), l2 = as_source(X, y, weights), checks.non_negative(l2, "l2")
-    coef, shape = real_array(coef, "coef"), (data.p,) if single else (data.p, data.k)
-    if coef.shape != shape:
-        raise ValueError(f"coef must have shape {shape}, but its shape is {coef.shape}.")
-    points, centre = np.zeros((data.k, data.p + 1)), np.zeros(data.p)
-    points[:, :-1] = coef.T
-    found = np.array([data.evaluate(target, centre, point) for target, point in enumerate(points)])
-    value, gradient = found[:, -1], -2 * found[:, :-2]
-    if not np.isfinite(value).all():
-        data.total(Block.require_finite)
-        if not np.isfinite(points).all():
-            raise ValueError("coef contains NaN or infinity.")
-    if l2:
-        value, gradient = value + l2 * (points**2).sum(axis=1), gradient + 2 * l2 * points[:, :-1]
-    return (float(value[0]), gradient[0]) if single else (value, gradient.T)
+    plain = type(X) is np.ndarray and weights is None and type(l2) in _NUMBERS
+    if plain and (result := small_gradient(X, y, coef, l2)):
+        return result
+    return run_gradient(*as_source(X, y, weights), coef, checks.non_negative(l2, "l2"))

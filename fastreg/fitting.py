@@ -10,6 +10,7 @@ import numpy as np
 
 from . import checks
 from ._types import Array
+from .data.block import Block
 from .data.convert import real_array
 from .data.source import OutOfRangeError, Source
 from .errors import ConvergenceWarning
@@ -266,3 +267,21 @@ def left_out_residuals(problem: Problem, alphas: Array) -> Array:
     folds = Folds(len(weights), np.arange(len(weights)))
     validator = Validator(problem, folds, Auto(), Controls(), weights)
     return validator.left_out_residuals(grid, list(spectra(problem, grid.l2)), rescale=False)
+
+
+@np.errstate(all="ignore")
+def run_gradient(data: Source, single: bool, coef: Any, l2: float) -> tuple[Any, Array]:
+    coef, shape = real_array(coef, "coef"), (data.p,) if single else (data.p, data.k)
+    if coef.shape != shape:
+        raise ValueError(f"coef must have shape {shape}, but its shape is {coef.shape}.")
+    points, centre = np.zeros((data.k, data.p + 1)), np.zeros(data.p)
+    points[:, :-1] = coef.T
+    found = np.array([data.evaluate(target, centre, point) for target, point in enumerate(points)])
+    value, gradient = found[:, -1], -2 * found[:, :-2]
+    if not np.isfinite(value).all():
+        data.total(Block.require_finite)
+        if not np.isfinite(points).all():
+            raise ValueError("coef contains NaN or infinity.")
+    if l2:
+        value, gradient = value + l2 * (points**2).sum(axis=1), gradient + 2 * l2 * points[:, :-1]
+    return (float(value[0]), gradient[0]) if single else (value, gradient.T)

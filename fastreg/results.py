@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ._types import Array, frozen
-from .data.block import Models, require_finite
+from .data.block import Block, Models, require_finite
 from .data.chunked import is_dask, predict_lazily
 from .data.convert import as_matrix, require_matrix
 from .data.frames import is_frame, read_frame
@@ -144,6 +144,7 @@ class Fit(ReadOnly):
         """
         return _predict(self.coef, self.intercept, self.feature_names, X)
 
+    @np.errstate(all="ignore")
     def score(self, X: Any, y: Any, weights: Any = None) -> Any:
         """Compute R², the share of the variance of y that the predictions explain.
 
@@ -164,10 +165,12 @@ class Fit(ReadOnly):
         _require_columns((data.n, data.p), len(self.coef))
         if data.k != len(coef):
             raise ValueError(f"y has {data.k} targets, but the model was fitted on {len(coef)}.")
-        variance = data.statistics().variance[data.p :]
+        variance = data.total(Block.target_statistics).variance
         loss = data.losses(
             Models(coef, np.atleast_1d(self.intercept), np.zeros(data.p), np.arange(data.k))
         )
+        if not np.isfinite(loss).all():
+            data.total(Block.require_finite)
         score = 1 - np.divide(loss, variance, out=(loss > 0) * 1.0, where=variance > 0)
         return score if self.coef.ndim == 2 else float(score[0])
 

@@ -1,4 +1,4 @@
-"""A small dense fit at default options, in one kernel call. Any doubt goes to the general route."""
+"""Small dense problems at default options, in one kernel call. Any doubt goes to the general route."""
 
 from typing import Any
 
@@ -15,6 +15,7 @@ from .results import Fit
 
 # Limits on n * p * (p + 20). Past the second, the general route's overhead no longer shows.
 ONE_THREAD, LARGEST_WORK = 8_000_000, 200_000_000
+CACHED_SIZE = 1_000_000  # values of X; up to here one thread reads them faster than two can start
 
 _FLOAT64 = np.dtype(float)
 _ROUNDING = {np.dtype(kind): rounding_of(kind) for kind in "dfqi"}
@@ -52,6 +53,12 @@ def small_fit(X: Any, y: Any, weights: Any, l2: Any, intercept: bool) -> Fit | N
     size = n * p * (p + 20)
     if not (0 < p < n and size <= LARGEST_WORK and 0 <= l2 < 1e300):
         return None
+    if type(y) is np.ndarray and y.ndim == 2:
+        return (
+            _each_target(X, y, weights, l2, intercept)
+            if 0 < y.shape[1] * (size + 100_000) <= ONE_THREAD // 4
+            else None
+        )
     y, weights = _vector(y, n), _NO_WEIGHTS if weights is None else _vector(weights, n)
     if y is None or weights is None:
         return None
@@ -82,3 +89,26 @@ def small_fit(X: Any, y: Any, weights: Any, l2: Any, intercept: bool) -> Fit | N
         condition=condition,
     )
     return fit
+
+
+def _each_target(X: Array, Y: Array, weights: Any, l2: Any, intercept: bool) -> Fit | None:
+    fits = [fit for y in Y.T if (fit := small_fit(X, y, weights, l2, intercept))]
+    if len(fits) < Y.shape[1]:
+        return None
+    figures = np.array([(fit.intercept, fit.loss, fit.objective) for fit in fits]).T
+    coef, first = np.array([fit.coef for fit in fits]).T, fits[0]
+    passes = sum(fit.passes for fit in fits)
+    return Fit(
+        coef, *figures, l2=first.l2, passes=passes, rank=first.rank, condition=first.condition
+    )  # type: ignore[misc]
+
+
+def small_gradient(X: Array, y: Any, coef: Any, l2: Any) -> tuple[float, Array] | None:
+    if X.ndim != 2 or X.dtype is not _FLOAT64 or not (X.size and X.flags.forc and 0 <= l2 < 1e300):
+        return None
+    y, coef = _vector(y, len(X)), _vector(coef, X.shape[1])
+    if y is None or coef is None or X.size > CACHED_SIZE:
+        return None
+    kernel = small.gradient_by_rows if X.flags.c_contiguous else small.gradient_by_columns
+    result = kernel(X, y, coef, float(l2))
+    return result if result[0] < 1e300 else None

@@ -53,20 +53,23 @@ def steps(options):
         race(ours, {"NumPy loop": rival}, close_to(rival(X), 1e-10))
 
 
-def race_epochs(race, X, y):
-    """fastreg at its defaults, which must end with no higher a loss."""
-    rival = SGDRegressor(
-        max_iter=3, tol=None, penalty=None, eta0=min(0.01, 1 / (X * X).sum(1).max()), random_state=0
-    )
-    loss = np.mean((rival.fit(X, y).predict(X) - y) ** 2)
-    ours = partial(fastreg.fit, y=y, solver="sgd", max_iter=3, tol=0)
-    print(f"<!-- loss: ours {ours(X).loss:.4g}, theirs {loss:.4g} -->")
-    race(ours, {"SGDRegressor": partial(rival.fit, y=y)})
+def race_epochs(race, X, y, plain):
+    """With `plain`, the textbook form: the same arithmetic as the rival's, in batches."""
+    step = min(0.01, 1 / (X * X).sum(1).max())
+    rival = SGDRegressor(max_iter=3, tol=None, penalty=None, eta0=step, random_state=0)
+    solver = fastreg.MiniBatch(step=step if plain else None)
+    ours = partial(fastreg.fit, y=y, solver=solver, max_iter=3, tol=0)
+    share = ours(X).loss / np.mean((rival.fit(X, y).predict(X) - y) ** 2)
+    race(ours, {f"SGDRegressor (our loss is {share:.2f} of its)": partial(rival.fit, y=y)})
+
+
+EPOCHS = {"with a given step": True, "untuned, with variance reduction": False}
 
 
 def epochs(options):
-    for problem in each_shape("Three shuffled epochs"):
-        race_epochs(*problem)
+    for title, plain in EPOCHS.items():
+        for problem in each_shape(f"Three shuffled epochs, {title}"):
+            race_epochs(*problem, plain)
 
 
 def sweeps(options):

@@ -9,7 +9,7 @@ from sklearn.linear_model import Ridge
 import fastreg
 
 from .common import Table, main
-from .descent import race_epochs
+from .descent import EPOCHS, race_epochs
 from .lasso import SPARSE, against_rivals, data_sets
 
 L2, ACCURACY = 0.01, 1e-8
@@ -46,9 +46,10 @@ def ridge(options):
 
 
 def epochs(options):
-    with Table("Three sparse epochs") as table:
-        for label, X, y in data_sets(SPARSE, options, scaled=False):
-            race_epochs(partial(table.race, label, X), X, y)
+    for title, plain in EPOCHS.items():
+        with Table(f"Three sparse epochs, {title}") as table:
+            for label, X, y in data_sets(SPARSE, options, scaled=False):
+                race_epochs(partial(table.race, label, X), X, y, plain)
 
 
 if __name__ == "__main__":

@@ -73,6 +73,11 @@ class Block:
             found = self.X.statistics(self.Y, self.weights, gram)
         return found
 
+    @np.errstate(all="ignore")
+    def target_statistics(self) -> Statistics:
+        """Those of Y alone, which need no read of X."""
+        return self.Y.statistics(Dense(np.empty((self.Y.n, 0))), self.weights, gram=False)
+
     def group_statistics(self, labels: Array, count: int) -> Groups:
         """Statistics with the Gram matrix for each label, in one read."""
         step = max(

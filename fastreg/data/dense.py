@@ -4,6 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
+from .. import memory
 from .._types import NONE, Array, frozen
 from ..kernels import covariance, gradient, matvec, pack, precise, products
 from ..kernels.storage import DenseColumns, DenseRows
@@ -54,7 +55,16 @@ class Dense:
 
     @cached_property
     def row_major(self) -> "Dense":
-        return self if self.by_rows else Dense(_transposed(self))
+        return self if self.by_rows else Dense(self.transposed_values())
+
+    def transposed_values(self) -> Array:
+        """A copy of `values.T` with unit stride, in float64 unless the values are float32."""
+        memory.require(self.stored, "A copy of X in the other layout", "Use the default solver.")
+        out = np.empty(self.values.shape[::-1], "f" if self.array.dtype == np.float32 else float)
+        threads.run(
+            lambda a, b: pack.transpose(self.values, a, b, out), len(out), 4 * self.pass_seconds
+        )
+        return out
 
     def first_non_finite(self) -> tuple[int, int] | None:
         step = max(1, (1 << 20) // self.p)
@@ -187,7 +197,7 @@ class Dense:
         if self.by_rows:
             block = 4 * (1 + 512 // self.p)
             return gradient.ByRows(X, y, weights, _FLOAT64, block, (block * stride, block * stride))
-        block = 512
+        block = 512 if self.p <= 512 else 256
         ahead = 4 * stride, block * self.values.itemsize
         return gradient.ByColumns(X, y, weights, _FLOAT64, block, ahead)
 
@@ -206,19 +216,6 @@ class Dense:
             self.n,
             4 * self.pass_seconds,
         )
-
-
-def _transposed(X: Dense) -> Array:
-    """A row-major copy of a column-major matrix."""
-    out, every = np.empty((X.n, X.p), X.array.dtype), np.arange(X.n)
-
-    def copy(start: int, stop: int) -> None:
-        for a in range(start, stop, 2048):
-            b = min(a + 2048, stop)
-            pack.gather(X.values, True, every[a:b], 0, X.p, out[a:b])
-
-    threads.run(copy, X.n, 4 * X.pass_seconds)
-    return out
 
 
 def _cross(

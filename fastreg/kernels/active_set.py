@@ -12,7 +12,7 @@ import numpy as np
 
 from .._types import Array
 from .cholesky import delete, extend, solve
-from .compile import helper, inline, kernel
+from .compile import as_helper, helper, inline, kernel
 from .penalty import Penalty, cost, duality_gap, minimiser, pull, rounding_level
 from .storage import row_add
 
@@ -21,6 +21,8 @@ OPTIMAL, EXHAUSTED, STALLED, RUNNING = range(4)
 WORK = 1e9  # multiplications before Python gets a turn
 SLACK = 1e-10  # of the L1 threshold: a smaller violation is not worth an iteration
 PATIENCE = 8  # iterations without a lower objective before rounding is blamed
+
+_duality_gap = as_helper(duality_gap)
 
 
 class ActiveSet(NamedTuple):
@@ -206,7 +208,7 @@ def _assess(s: ActiveSet, penalty: Penalty, report: Array) -> None:
         pivot = min(pivot, (s.L[r, r] / s.sd[s.members[r]]) ** 2)
     level = rounding_level(s.coef, s.sd, s.y_sd)
     report[LOSS], report[PIVOT], report[SUPPORT] = loss, pivot, support
-    report[GAP] = duality_gap(penalty, s.coef, s.correlation, abs(loss), s.sd, level)
+    report[GAP] = _duality_gap(penalty, s.coef, s.correlation, abs(loss), s.sd, level)
 
 
 @kernel

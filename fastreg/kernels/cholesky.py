@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._types import Array
-from .compile import helper, inline, kernel
+from .compile import as_helper, helper, inline, kernel
 from .simd import LANES
 from .storage import row_add, row_dot
 from .tile import TILE, add_tile
@@ -41,10 +41,13 @@ def eliminate(L: Array, start: int, stop: int, first: int, last: int) -> float:
     return smallest
 
 
+_eliminate = as_helper(eliminate)
+
+
 @helper
 def extend(L: Array, start: int, stop: int) -> float:
     """Factor rows `start:stop`, which hold the matrix's rows, given the factor above them."""
-    return eliminate(L, start, stop, np.intp(0), stop)
+    return _eliminate(L, start, stop, 0, stop)
 
 
 @helper
@@ -105,7 +108,7 @@ def singular_range(L: Array, size: int) -> tuple[float, float]:
     """Estimates of the smallest and largest singular values of a factor with rows of norm one."""
     x, image, smallest, largest = np.empty(size), np.empty(size), 1.0, 1.0
     for i in range(size):
-        x[i] = (i + 1) * 0.6180339887 % 1 - 0.45  # no pattern that data would share
+        x[i] = (i * 40503 + 25000 & 65535) / 65536 - 0.45  # no pattern that data would share
         smallest = min(smallest, abs(L[i, i]))
     for _ in range(3):
         solve(L, size, x)

@@ -9,6 +9,8 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.extending import overload, register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -44,6 +46,40 @@ class _Cache(FunctionCache):
             super().save_overload(sig, data)
 
 
+class _LinkOnlyLibrary(JITCodeLibrary):
+    """Code that is optimised and turned into machine code only as part of its callers."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalize_dynamic_globals()
+        self._finalized = True
+
+
+class _HelperCompiler(Compiler):
+    """Numba would build each helper alone and again in every caller, which doubles a first call."""
+
+    def compile_extra(self, function: Any) -> Any:
+        self.state.library = _LinkOnlyLibrary(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.flags.no_compile = True
+        result = super().compile_extra(function)
+        key = object().__sizeof__  # Numba files a function under a builtin, which is never called
+        result.target_context.insert_user_function(key, result.fndesc, [result.library])
+        return result._replace(entry_point=key)
+
+
+# That compiler leans on Numba's internals, so it serves only the releases it was tested with.
+_HELPER_OPTIONS = (
+    {**OPTIONS, "pipeline_class": _HelperCompiler}
+    if numba.version_info.short == (0, 68)
+    else OPTIONS
+)
+
+
 def kernel(function: Function) -> Function:
     """An entry point from Python: compiled on first use, cached on disk, run without the GIL."""
     function.__qualname__ += "_" + FINGERPRINT
@@ -54,13 +90,27 @@ def kernel(function: Function) -> Function:
 
 
 def helper(function: Function) -> Function:
-    """A function that kernels call. It has no Python wrapper, so it compiles sooner."""
-    return cast(Function, register_jitable(**OPTIONS)(function))
+    """A function that kernels call. It allocates nothing, so it counts no references."""
+    return cast(Function, register_jitable(_nrt=False, **_HELPER_OPTIONS)(function))
 
 
 def inline(function: Function) -> Function:
-    """A helper for inner loops: it allocates nothing, so it counts no references."""
-    return cast(Function, register_jitable(forceinline=True, _nrt=False, **OPTIONS)(function))
+    """A helper for inner loops."""
+    return cast(
+        Function, register_jitable(_nrt=False, forceinline=True, **_HELPER_OPTIONS)(function)
+    )
+
+
+def allocating(function: Function) -> Function:
+    """A helper that makes arrays."""
+    return cast(
+        Function, register_jitable(_nrt=True, forceinline=False, **_HELPER_OPTIONS)(function)
+    )
+
+
+def as_helper(entry: Function) -> Function:
+    """A kernel for use within another, which then need not wait for it to be built alone."""
+    return allocating(entry.py_func)  # type: ignore[attr-defined]
 
 
 def implements(generic: Callable[..., Any], storage: type) -> Callable[[Function], Function]:
@@ -70,7 +120,7 @@ def implements(generic: Callable[..., Any], storage: type) -> Callable[[Function
         def choose(*args: Any) -> Function | None:
             return body if getattr(args[0], "instance_class", None) is storage else None
 
-        options = {"forceinline": True, "_nrt": False, **OPTIONS}
+        options = {"forceinline": True, "_nrt": False, **_HELPER_OPTIONS}
         overload(generic, jit_options=options, strict=False)(choose)
         return body
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._types import Array
-from .compile import kernel
+from .compile import as_helper, kernel
 
 SAMPLE_ROWS = 8
 # A shift further from the mean than this many variances cancels digits: move it and sum again.
@@ -34,7 +34,7 @@ def centre_in_place(sums: Array, size: int, about_mean: bool) -> float:
     share = 1 / weight if weight > 0 else 0.0
     for j in range(size):
         sums[size, j] *= share if about_mean else 0.0
-    to_covariances(sums, size, share, sums[size])
+    _to_covariances(sums, size, share, sums[size])
     return weight
 
 
@@ -45,6 +45,9 @@ def to_covariances(sums: Array, size: int, share: float, mean: Array) -> None:
         for j in range(np.uintp(min(near + 16, size))):
             for i in range(np.uintp(max(near, np.intp(j))), np.uintp(min(near + 16, size))):
                 sums[i, j] = sums[j, i] = sums[i, j] * share - mean[i] * mean[j]
+
+
+_to_covariances = as_helper(to_covariances)
 
 
 @kernel

@@ -12,10 +12,8 @@ from .._types import Array
 from .compile import inline, kernel
 from .descent import slope, take_step
 from .penalty import Penalty, clip
-from .simd import LANES, address_of, load, muladd, prefetch, splat, total
-from .storage import Compressed, DenseRows, add, dot, fetch
-
-LOOKAHEAD = 8  # rows; a shuffled pass waits for memory unless it asks early
+from .simd import LANES, address_of, clamp, load, muladd, prefetch, splat, store, total
+from .storage import Compressed, DenseRows, add, dot
 
 
 class Visits(NamedTuple):
@@ -31,7 +29,17 @@ class Steps(NamedTuple):
     size: Array  # for each coefficient, then the offset
     anchor: Array
     anchor_correlation: Array
-    subgradient: bool
+
+
+@inline
+def _residual(v: Visits, at: int, delta: Array, scale: float, offset: float) -> float:
+    """The weighted residual at one visit, of the model `scale * delta`."""
+    ahead = 4 + 512 // len(delta)  # a shuffled pass must ask for rows early
+    i, coming = v.order[at], v.order[min(at + ahead, len(v.order) - 1)]
+    prefetch(address_of(v.y, coming if len(v.y) else 0))
+    prefetch(address_of(v.weights, coming if len(v.weights) else 0))
+    residual = (v.y[i] if len(v.y) else 0.0) - offset - scale * dot(v.X, i, delta, coming)
+    return residual * v.weights[i] if len(v.weights) else residual
 
 
 @inline
@@ -39,38 +47,48 @@ def _add_batch(v: Visits, start: int, stop: int, delta: Array, offset: float, su
     """Add the batch's rows, times their mean residuals, to `sums`; return the residuals' sum."""
     residual_sum, share = 0.0, 1 / (stop - start)
     for at in range(start, stop):
-        if at + LOOKAHEAD < len(v.order):
-            coming = v.order[at + LOOKAHEAD]
-            fetch(v.X, coming)
-            prefetch(address_of(v.y, coming if len(v.y) else 0))
-            prefetch(address_of(v.weights, coming if len(v.weights) else 0))
-        i = v.order[at]
-        residual = (v.y[i] if len(v.y) else 0.0) - offset - dot(v.X, i, delta)
-        residual *= share * v.weights[i] if len(v.weights) else share
-        add(v.X, i, residual, sums)
+        residual = share * _residual(v, at, delta, 1.0, offset)
+        add(v.X, v.order[at], residual, sums)
         residual_sum += residual
     return residual_sum
+
+
+@inline
+def _take_steps(
+    penalty: Penalty, j: int, count: int, coef: float, correlation: float, step: float
+) -> float:
+    """`take_step` on a vector of coefficients. The compiler cannot make this of the scalar one."""
+    if penalty.l2:
+        correlation = correlation - splat(penalty.l2) * load(penalty.l2_weights, j, count) * coef
+    coef = muladd(step + step, correlation, coef)
+    if penalty.l1:
+        threshold = step * splat(penalty.l1) * load(penalty.l1_weights, j, count)
+        coef = coef - clamp(coef, -threshold, threshold)
+    return clamp(coef, load(penalty.low, j, count), load(penalty.high, j, count))
 
 
 @kernel
 def epoch(v: Visits, steps: Steps, penalty: Penalty, point: Array) -> None:
     """Update every coefficient at every step."""
     p = len(penalty.low)
-    delta, sums = np.empty(p), np.zeros(p)
+    delta, sums = np.zeros(p + LANES), np.zeros(p + LANES)
     for j in range(p):
         delta[j] = point[j] - steps.anchor[j]
     for start in range(0, len(v.order), v.batch_size):
         offset = point[p] - steps.anchor[p] - _dot(v.centre, delta)
         stop = min(start + v.batch_size, len(v.order))
         residual_sum = _add_batch(v, start, stop, delta, offset, sums)
-        for j in range(len(v.centre)):
-            sums[j] -= v.centre[j] * residual_sum
-        for j in range(p):
-            correlation = steps.anchor_correlation[j] + sums[j]
-            point[j] = take_step(
-                penalty, j, point[j], correlation, steps.size[j], steps.subgradient
+        for j in range(0, p, LANES):
+            left, sums_here = p - j, load(sums, j, p - j)
+            if len(v.centre):
+                sums_here = sums_here - load(v.centre, j, left) * splat(residual_sum)
+            correlation = load(steps.anchor_correlation, j, left) + sums_here
+            coef = _take_steps(
+                penalty, j, left, load(point, j, left), correlation, load(steps.size, j, left)
             )
-            delta[j], sums[j] = point[j] - steps.anchor[j], 0.0
+            store(point, j, left, coef)
+            store(delta, j, LANES, coef - load(steps.anchor, j, left))
+            store(sums, j, LANES, splat(0.0))
         point[p] += 2 * steps.size[p] * (steps.anchor_correlation[p] + residual_sum)
 
 
@@ -88,7 +106,7 @@ def _catch_up(steps: Steps, penalty: Penalty, j: int, coef: float, missed: int) 
     step, drift = steps.size[j], steps.anchor_correlation[j]
     l1, decay = penalty.l1 * penalty.l1_weights[j], 2 * step * penalty.l2 * penalty.l2_weights[j]
     while missed > 0:
-        new = take_step(penalty, j, coef, drift, step, steps.subgradient)
+        new = take_step(penalty, j, coef, drift, step, False)
         if new == coef:
             break
         coef, missed = new, missed - 1
@@ -123,10 +141,47 @@ def lazy_epoch(v: Visits, steps: Steps, penalty: Penalty, point: Array) -> None:
         residual_sum = _add_batch(v, start, stop, delta, point[p] - steps.anchor[p], sums)
         for j in touched[:count]:
             correlation, sums[j] = steps.anchor_correlation[j] + sums[j], 0.0
-            point[j] = take_step(
-                penalty, j, point[j], correlation, steps.size[j], steps.subgradient
-            )
+            point[j] = take_step(penalty, j, point[j], correlation, steps.size[j], False)
         point[p] += 2 * steps.size[p] * (steps.anchor_correlation[p] + residual_sum)
         taken += 1
     for j in range(p):
         point[j] = _catch_up(steps, penalty, j, point[j], taken - last[j])
+
+
+@kernel
+def shrinking_epoch(v: Visits, steps: Steps, penalty: Penalty, point: Array) -> None:
+    """The plain steps of `lazy_epoch` when the only penalty is one L2 for all columns.
+
+    That shrinks every coefficient alike, so a common factor stands for it.
+    """
+    p, step, factor, residuals = (
+        len(penalty.low),
+        steps.size[0],
+        1.0,
+        np.empty(min(v.batch_size, len(v.order))),
+    )
+    for start in range(0, len(v.order), v.batch_size):
+        count = min(v.batch_size, len(v.order) - start)
+        for at in range(count):
+            residuals[at] = 2 / count * _residual(v, start + at, point, factor, point[p])
+        factor *= 1 - 2 * step * penalty.l2 * penalty.l2_weights[0]
+        if not 1e-50 < abs(factor) < 1e50 or start + count == len(v.order):
+            for j in range(p):
+                point[j] *= factor
+            factor = 1.0
+        for at in range(count):
+            add(v.X, v.order[start + at], step / factor * residuals[at], point)
+            point[p] += steps.size[p] * residuals[at]
+
+
+@kernel
+def shuffled(items: Array, uniform: Array) -> Array:
+    """Fisher and Yates's shuffle from numbers drawn in bulk, several times as fast as NumPy's."""
+    out = np.empty_like(items)
+    for i in range(len(items)):
+        if i + 16 < len(items):
+            prefetch(address_of(out, np.intp(uniform[i + 16] * (i + 17))))
+        j = np.uintp(uniform[i] * (i + 1))
+        out[i] = out[j]
+        out[j] = items[i]
+    return out

@@ -73,7 +73,7 @@ def _sparse_dots(
     X: Compressed, lines: Range, span: Range, vector: Array, out: Array, ahead: int
 ) -> None:
     for line in range(lines[0], lines[1]):
-        out[line - lines[0]] = dot(X, line, vector)
+        out[line - lines[0]] = dot(X, line, vector, -1)
 
 
 @implements(add_lines, Compressed)

@@ -8,7 +8,7 @@ the lines are X's columns; for sums over its columns, they are its rows.
 import numpy as np
 
 from .._types import Array
-from .compile import helper, inline, kernel
+from .compile import allocating, helper, inline, kernel
 from .simd import LANES, address_of, load, load_transposed, prefetch, splat, store
 from .tile import TILE
 
@@ -20,7 +20,7 @@ def round_up(count: int, multiple: int) -> int:
     return (count + multiple - 1) // multiple * multiple
 
 
-@helper
+@allocating
 def new_panel(lines: int, length: int, like: Array) -> Array:
     """Zeros for whole tiles, aligned to cache lines and spread over the cache's sets."""
     lines, stride = round_up(lines, TILE), round_up(length, 2 * PAD) + 64 // like.itemsize
@@ -90,3 +90,22 @@ def gather(values: Array, flipped: bool, lines: Array, start: int, stop: int, ou
             line = np.uintp(lines[a])
             for b in range(np.uintp(near), np.uintp(min(near + strip, stop))):
                 out[a, b] = values[b, line] if flipped else values[line, b]
+
+
+@kernel
+def transpose(values: Array, start: int, stop: int, out: Array) -> None:
+    """`out[start:stop] = values.T[start:stop]`"""
+    rows = len(values)
+    for near in range(start, stop, 128):  # reads and writes both fill whole cache lines in a strip
+        for i in range(0, rows, LANES):
+            for j in range(near, min(near + 128, stop), LANES):
+                for row in range(LANES):
+                    prefetch(
+                        address_of(
+                            values, (i + LANES + row, j) if i + LANES < rows else (row, j + 128)
+                        )
+                    )
+                square = load_transposed(values, i, j, rows - 1, stop - j)
+                for lane in range(LANES):
+                    if j + lane < stop:
+                        store(out, (j + lane, i), rows - i, square[lane])

@@ -48,10 +48,11 @@ def gram(
     for a in range(start, stop, block):
         b = min(a + block, stop)
         length = round_up(b - a, PAD)
-        fill_frame(frame, shift, weights, a, b)
+        if a == start or b == stop or len(shift) or len(weights):  # else it is as it was
+            fill_frame(frame, shift, weights, a, b)
+            _pack_ones(panel, p + k, frame, length)
         pack(panel, 0, values, flipped, (0, p), (a, b), line_shift, frame, 0)
         pack(panel, p, extra, extra_flipped, (0, k), (a, b), extra_shift, frame, 0)
-        _pack_ones(panel, p + k, frame, length)
         # Memory would idle while the tiles run, so each first asks for its share of the next block.
         piece, offset, ahead = 0, 0, address_of(values, (b, 0) if flipped else (0, b))
         for line in range(0, block * extra.itemsize, 64):

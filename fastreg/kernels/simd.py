@@ -216,6 +216,18 @@ fma = _multiply_add("fma")  # a * b + c with one rounding, on every processor
 
 
 @intrinsic
+def clamp(typer: Any, value: Any, low: Any, high: Any) -> Any:
+    """Each lane of `value` brought within `low` and `high`. NaN stays NaN."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        value, low, high = args
+        value = builder.select(builder.fcmp_ordered("<", value, low), low, value)
+        return builder.select(builder.fcmp_ordered(">", value, high), high, value)
+
+    return VECTOR(VECTOR, VECTOR, VECTOR), emit
+
+
+@intrinsic
 def total(typer: Any, vector: Any) -> Any:
     """The sum of the lanes."""
 

@@ -1,13 +1,22 @@
-"""A whole small least-squares or ridge fit in one call, from the pieces of the general route."""
+"""A whole small fit or gradient in one call, from the pieces of the general route."""
 
 import numpy as np
 
 from .._types import Array
-from .cholesky import SMALLEST_PIVOT, SPARE_ROWS, extend, singular_range, solve
-from .compile import helper, kernel
-from .covariance import FAR_SHIFT, centre_in_place, sample_mean, scale_to_unit_diagonal
-from .precise import dense_evaluation
-from .products import gram
+from . import cholesky, covariance, precise, products
+from .cholesky import SMALLEST_PIVOT, SPARE_ROWS, extend, solve
+from .compile import allocating, as_helper, helper, kernel
+from .covariance import FAR_SHIFT
+from .gradient import ByColumns, ByRows, Rows, evaluate
+from .storage import DenseColumns, DenseRows
+
+centre_in_place, sample_mean = (
+    as_helper(covariance.centre_in_place),
+    as_helper(covariance.sample_mean),
+)
+dense_evaluation, gram = as_helper(precise.dense_evaluation), as_helper(products.gram)
+scale_to_unit_diagonal = as_helper(covariance.scale_to_unit_diagonal)
+singular_range = as_helper(cholesky.singular_range)
 
 SOLVED, REFINE, HAND_OVER = 0, 1, 2
 ONE_STEP_CONDITION = 1e4  # up to here one step of refinement reaches full precision
@@ -18,7 +27,7 @@ SCALE, CENTRE, COEF = -3, -2, -1
 Outcome = tuple[int, Array, float, float, float, float]
 
 
-@kernel
+@helper
 def needs_refinement(condition: float, unexplained: float, size: int) -> bool:
     """Whether a solve of the normal equations may have fewer than about twelve digits.
 
@@ -38,7 +47,7 @@ def first_shift(
     shift = np.zeros(p + 1)
     if intercept:
         sample_mean(values, flipped, weights, shift[:p])
-        sample_mean(targets, np.bool_(False), weights, shift[p:])
+        sample_mean(targets, False, weights, shift[p:])
     return shift
 
 
@@ -50,7 +59,7 @@ def _condition(sums: Array, l2: float, rounding: float, work: Array) -> float:
     for j in range(p):
         ridge[j], scale[j] = l2, 1.0
     scale_to_unit_diagonal(sums, ridge, scale, work)
-    if not extend(work, np.intp(0), p) > SMALLEST_PIVOT:
+    if not extend(work, 0, p) > SMALLEST_PIVOT:
         return np.inf
     for j in range(p):
         noise = max(noise, rounding * (1 + abs(work[CENTRE, j]) * scale[j]))
@@ -70,20 +79,20 @@ def least_squares(
 ) -> Outcome:
     """`first_shift`, `gram` and `from_sums` on one thread, with no return to Python between."""
     targets = y.reshape(1, len(y))
-    shift = first_shift(values, flipped, targets, weights, intercept)
+    shift = _first_shift(values, flipped, targets, weights, intercept)
     sums = gram(
         values,
         flipped,
         targets,
-        np.bool_(False),
+        False,
         shift,
         weights[:0],
         weights,
-        np.intp(0),
+        0,
         len(y),
         shift,
     )
-    return from_sums(sums, shift, len(y), l2, intercept, rounding)
+    return _from_sums(sums, shift, len(y), l2, intercept, rounding)
 
 
 @kernel
@@ -116,6 +125,9 @@ def from_sums(
     return verdict, work, coef[p], loss, penalty, plain
 
 
+_first_shift, _from_sums = as_helper(first_shift), as_helper(from_sums)
+
+
 @kernel
 def refine(
     values: Array, flipped: bool, y: Array, weights: Array, l2: float, intercept: bool, work: Array
@@ -140,3 +152,31 @@ def refine(
         loss -= change * (sums[0, j] + l2 * coef[j])
         penalty += l2 * coef[j] * coef[j]
     return coef[p] + shift, max(loss, 0.0), penalty
+
+
+@allocating
+def _gradient(data: Rows, n: int, coef: Array, l2: float) -> tuple[float, Array]:
+    p = len(coef)
+    point, out, gradient = np.zeros(p + 1), np.empty(p + 2), np.empty(p)
+    for j in range(p):
+        point[j] = coef[j]
+    evaluate(data, (0, n), point, out, np.empty(data.block + p + 1))
+    value = out[p + 1] / n
+    for j in range(p):
+        value, gradient[j] = value + l2 * coef[j] ** 2, 2 * (l2 * coef[j] - out[j] / n)
+    return value, gradient
+
+
+@kernel
+def gradient_by_rows(X: Array, y: Array, coef: Array, l2: float) -> tuple[float, Array]:
+    zero = np.zeros(len(coef))
+    data = ByRows(DenseRows(X, zero), y, y[:0], zero[:0], 4 * (1 + 512 // len(coef)), (0, 0))
+    return _gradient(data, len(y), coef, l2)
+
+
+@kernel
+def gradient_by_columns(X: Array, y: Array, coef: Array, l2: float) -> tuple[float, Array]:
+    zero = np.zeros(len(coef))
+    return _gradient(
+        ByColumns(DenseColumns(X.T, zero), y, y[:0], zero[:0], 512, (0, 0)), len(y), coef, l2
+    )

@@ -40,18 +40,13 @@ class GramColumns(NamedTuple):
 Storage = DenseRows | DenseColumns | Compressed | GramColumns
 
 
-def dot(X: Storage, line: int, vector: Array) -> float:
-    """`X[line] @ vector`"""
+def dot(X: Storage, line: int, vector: Array, coming: int) -> float:
+    """`X[line] @ vector`, while the line `coming` is prefetched, unless it is negative."""
     raise NotImplementedError("only kernels can call this")
 
 
 def add(X: Storage, line: int, factor: float, vector: Array) -> None:
     """`vector += factor * X[line]`"""
-    raise NotImplementedError("only kernels can call this")
-
-
-def fetch(X: Storage, line: int) -> None:
-    """Start to bring a line from memory."""
     raise NotImplementedError("only kernels can call this")
 
 
@@ -79,7 +74,7 @@ def row_add(
 
 
 @implements(dot, GramColumns)
-def _gram_dot(X: GramColumns, line: int, vector: Array) -> float:
+def _gram_dot(X: GramColumns, line: int, vector: Array, coming: int) -> float:
     return vector[line]
 
 
@@ -105,10 +100,11 @@ def _centred_column(X: DenseColumns, line: int, position: int, count: int) -> fl
 
 @implements(dot, DenseRows)
 @implements(dot, DenseColumns)
-def _dense_dot(X: DenseRows, line: int, vector: Array) -> float:
+def _dense_dot(X: DenseRows, line: int, vector: Array, coming: int) -> float:
     even, odd, length = splat(0.0), splat(0.0), X.values.shape[1]
     for b in range(0, length, LANES):
         left = length - b
+        prefetch(address_of(X.values, (coming, b)))
         even, odd = odd, muladd(centred(X, line, b, left), load(vector, b, left), even)
     return total(even + odd)
 
@@ -123,16 +119,14 @@ def _dense_add(X: DenseRows, line: int, factor: float, vector: Array) -> None:
         store(vector, b, left, muladd(splat(factor), x, load(vector, b, left)))
 
 
-@implements(fetch, DenseRows)
-def _dense_fetch(X: DenseRows, line: int) -> None:
-    first = address_of(X.values, (line, 0))
-    for offset in range(0, min(X.values.shape[1] * X.values.itemsize + 63, 1024), 64):
-        prefetch(first + offset)
-
-
 @implements(dot, Compressed)
-def _sparse_dot(X: Compressed, line: int, vector: Array) -> float:
-    even, odd = 0.0, 0.0
+def _sparse_dot(X: Compressed, line: int, vector: Array, coming: int) -> float:
+    even, odd, start = 0.0, 0.0, np.intp(X.indptr[coming]) if coming >= 0 else 0
+    for near in range(
+        start, min(np.intp(X.indptr[coming + 1]) + 7, start + 64) if coming >= 0 else 0, 8
+    ):
+        prefetch(address_of(X.data, near))
+        prefetch(address_of(X.indices, near))
     for at in range(X.indptr[line], X.indptr[line + 1]):
         even, odd = odd, even + X.data[np.uintp(at)] * vector[X.indices[np.uintp(at)]]
     return even + odd
@@ -142,11 +136,3 @@ def _sparse_dot(X: Compressed, line: int, vector: Array) -> float:
 def _sparse_add(X: Compressed, line: int, factor: float, vector: Array) -> None:
     for at in range(X.indptr[line], X.indptr[line + 1]):
         vector[X.indices[np.uintp(at)]] += factor * X.data[np.uintp(at)]
-
-
-@implements(fetch, Compressed)
-def _sparse_fetch(X: Compressed, line: int) -> None:
-    start = np.intp(X.indptr[line])
-    for at in range(start, min(np.intp(X.indptr[line + 1]) + 7, start + 64), 8):
-        prefetch(address_of(X.data, at))
-        prefetch(address_of(X.indices, at))

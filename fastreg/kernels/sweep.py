@@ -6,7 +6,7 @@ import numpy as np
 
 from .._types import Array
 from .cholesky import SPARE_ROWS, extend, solve
-from .compile import helper, kernel
+from .compile import allocating, as_helper, helper, kernel
 from .penalty import Penalty, cost, minimiser
 from .storage import Storage, add, dot, row_add, row_dot
 
@@ -37,8 +37,9 @@ def sweep(
     The unrest is the largest change, each times its item of `strictness`.
     """
     unrest = 0.0
-    for j in order:
-        correlation = data.share * dot(data.X, j, residual) - data.mean[j] * mean
+    for at, j in enumerate(order):
+        coming = order[at + 1] if at + 1 < len(order) else -1
+        correlation = data.share * dot(data.X, j, residual, coming) - data.mean[j] * mean
         new = minimiser(penalty, j, coef[j], correlation, data.spread[j])
         change, coef[j] = new - coef[j], new
         if change != 0:
@@ -48,7 +49,10 @@ def sweep(
     return mean, unrest
 
 
-@helper
+_sweep = as_helper(sweep)
+
+
+@allocating
 def _anderson_weights(steps: Array, count: int) -> Array:
     """The combination of recent sweeps, summing to one, whose step is shortest."""
     L, weights = np.zeros((DEPTH + SPARE_ROWS, DEPTH)), np.empty(DEPTH)
@@ -56,7 +60,7 @@ def _anderson_weights(steps: Array, count: int) -> Array:
         for b in range(a + 1):
             L[a, b] = row_dot(steps, b, count, steps[a])
         weights[a] = 1.0
-    extend(L, np.intp(0), np.intp(DEPTH))
+    extend(L, 0, DEPTH)
     solve(L, DEPTH, weights)
     weight_sum = 0.0
     for a in range(DEPTH):
@@ -122,7 +126,7 @@ def accelerated_sweeps(
         slot = done % DEPTH
         for a, j in enumerate(order):
             steps[slot, a] = coef[j]
-        mean, unrest = sweep(data, penalty, order, coef, pair[0], mean, strictness)
+        mean, unrest = _sweep(data, penalty, order, coef, pair[0], mean, strictness)
         for a, j in enumerate(order):
             points[slot, a] = coef[j]
             steps[slot, a] = (coef[j] - steps[slot, a]) * np.sqrt(data.spread[j])

@@ -1,5 +1,6 @@
 """Mini-batch descent: the textbook iteration, or a variance-reduced one that needs no tuning."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import ClassVar
 
@@ -12,13 +13,16 @@ from ..data.block import Block, Matrix
 from ..data.sparse import Sparse
 from ..kernels import epoch as kernels
 from ..kernels.penalty import Penalty, penalty_value
+from ..kernels.storage import DenseColumns
 from ..problem import Problem
 from .gradient_descent import inverse_curvature, raw_curvature
 from .iterative import Iteration, IterativeSolver, top_eigenvalue
 
 TEXTBOOK_BATCH = 32
+# The step shrinks towards the end of a long epoch, to let its noise settle: {until: factor}.
+FADING = {0.6: 1.0, 0.8: 0.35, 1.0: 0.08}
 HEAVY = 3  # a row with more than this many times the mean curvature is split over several visits
-LAZY_FROM = 32  # columns for each non-zero of a batch, from which updating them all costs too much
+LAZY_FROM = 48  # columns for each non-zero of a batch, from which updating them all costs too much
 
 
 @dataclass(frozen=True)
@@ -68,7 +72,7 @@ class _Epoch:
     steps: kernels.Steps
     centre: Array
     batch_size: int
-    lazy: bool
+    kernel: str  # by name, as a pickled kernel would lose its cache
     mean_weight: float
     target: int | None  # None with an anchor
     scale: Array = field(default_factory=lambda: np.empty(0))  # of columns, to find heavy rows
@@ -95,31 +99,57 @@ def _plan(block: Block, X: Matrix, epoch: _Epoch) -> tuple[Array, Array]:
 
 
 def _run_epoch(block: Block, state: State, epoch: _Epoch) -> State:
-    point, rng = state[0].copy(), state[1]
-    X = (
-        block.X.raw if isinstance(block.X, Sparse) and not epoch.centre.any() else block.X
-    ).row_major
+    (start, rng), centred = state, epoch.centre.any()
+    X = (block.X.raw if isinstance(block.X, Sparse) and not centred else block.X).row_major
     order, weights = plan = epoch.plan or _plan(block, X, epoch)
     if epoch.keeps_plan:
         epoch.plan = plan
     if rng is not None:
-        order = rng.permutation(order)
-    y = NONE if epoch.target is None else block.y(epoch.target)
-    leftover = X.leftover(epoch.centre) if epoch.centre.any() else np.empty(0)
-    kernel = kernels.lazy_epoch if epoch.lazy and isinstance(X, Sparse) else kernels.epoch
-    batch_seconds = 8 * epoch.batch_size * X.pass_seconds / X.n + 2e-9 * X.p * (not epoch.lazy)
-    rows = epoch.batch_size * max(int(2 * threads.SLICE / batch_seconds), 1)
-    for start in range(0, len(order), rows):
-        visits = kernels.Visits(
-            X.storage(epoch.centre),
-            leftover,
-            y,
-            weights,
-            order[start : start + rows],
-            epoch.batch_size,
-        )  # type: ignore[arg-type]
-        kernel(visits, epoch.steps, epoch.penalty, point)
-    return point, rng
+        order = kernels.shuffled(order, rng.random(len(order)))
+    y, storage = NONE if epoch.target is None else block.y(epoch.target), X.storage(epoch.centre)
+    assert not isinstance(storage, DenseColumns)
+    visits = kernels.Visits(
+        storage,
+        X.leftover(epoch.centre) if centred else np.empty(0),
+        y,
+        weights,
+        order,
+        epoch.batch_size,
+    )
+    # With steps to spare, each thread takes a share of the rows, and their points are averaged.
+    shares = max(min(threads.thread_count(), int(len(order) / (50 * epoch.heavy))), 1)
+    orders, points = np.array_split(order, shares), np.tile(start, (shares, 1))
+    row_seconds = (
+        4 * X.pass_seconds / X.n + 4e-10 * X.p * (epoch.kernel == "epoch") / epoch.batch_size
+    )
+    for part, factor in _stages(len(orders[0]), epoch, row_seconds):
+        steps = epoch.steps._replace(size=factor * epoch.steps.size)
+
+        def advance(
+            first: int, last: int, part: slice = part, steps: kernels.Steps = steps
+        ) -> None:
+            for at in range(first, last):
+                getattr(kernels, epoch.kernel)(
+                    visits._replace(order=orders[at][part]), steps, epoch.penalty, points[at]
+                )
+
+        threads.run(advance, shares, shares * (part.stop - part.start) * row_seconds, multiple=1)
+    return np.clip(
+        points.mean(axis=0),
+        np.append(epoch.penalty.low, -np.inf),
+        np.append(epoch.penalty.high, np.inf),
+    ), rng
+
+
+def _stages(count: int, epoch: _Epoch, row_seconds: float) -> Iterator[tuple[slice, float]]:
+    """Runs of whole batches, short enough for Ctrl-C, each with its factor on the step."""
+    batches = -(-count // epoch.batch_size)
+    longest = epoch.batch_size * max(int(threads.SLICE / row_seconds / epoch.batch_size), 1)
+    fading, start = FADING if epoch.target is None and batches > 100 else {1.0: 1.0}, 0
+    for until, factor in fading.items():
+        stop = epoch.batch_size * round(until * batches)
+        yield from ((slice(a, min(a + longest, stop)), factor) for a in range(start, stop, longest))
+        start = stop
 
 
 def _stored_per_row(problem: Problem) -> float:
@@ -128,8 +158,12 @@ def _stored_per_row(problem: Problem) -> float:
 
 
 def _is_lazy(problem: Problem, batch_size: int | None) -> bool:
-    return batch_size is not None and problem.data.p > LAZY_FROM * batch_size * _stored_per_row(
-        problem
+    block = problem.data.block
+    sparse = block is not None and isinstance(block.X, Sparse)
+    return (
+        sparse
+        and batch_size is not None
+        and problem.data.p > LAZY_FROM * batch_size * _stored_per_row(problem)
     )
 
 
@@ -165,13 +199,14 @@ class _Plain(_Epochs):
             np.append(np.ones(data.p), problem.intercept) * solver.step,
             np.zeros(data.p + 1),
         )
-        steps, lazy = kernels.Steps(sizes, zeros, zeros, False), _is_lazy(problem, batch_size)
+        kernel = "lazy_epoch" if _is_lazy(problem, batch_size) else "epoch"
+        if data.sparse and not (penalty.l1 or problem.bounds or np.ptp(problem.ridge(penalty.l2))):
+            kernel = "shrinking_epoch"
+        steps = kernels.Steps(sizes, zeros, zeros)
         self.epoch = _Epoch(
-            penalty, steps, self.centre, batch_size, lazy, data.weight / data.n, target
+            penalty, steps, self.centre, batch_size, kernel, data.weight / data.n, target
         )
-        self.first = self.objective()
-        if not np.isfinite(self.first):
-            data.total(Block.require_finite)
+        self.start = self.point
 
     def step(self, count: int) -> None:
         for _ in range(count):
@@ -180,15 +215,18 @@ class _Plain(_Epochs):
     def check(self, last: bool) -> None:
         if not last and self._evaluation is None and np.isfinite(self.point).all():
             return
-        if self.objective() <= 100 * self.first:
+        targets = self.data.total(Block.target_statistics)
+        if self.objective() <= (targets.variance + targets.mean**2)[self.target]:
+            return  # better than predicting zero
+        first = self.evaluate(self.start)[-1] + penalty_value(self.penalty, self.start)
+        if self.objective() <= 100 * first:
             return
         largest = max(
             self.data.total(_largest_curvature, self.epoch.mean_weight, self.problem.intercept)
         )
         safe = 1 / (raw_curvature(self.problem, self.penalty) + 2 * largest / self.epoch.batch_size)
-        if self.epoch.steps.size[0] > safe:
+        if self.epoch.steps.size[0] > safe:  # a safe step only wanders, as from a good start
             self.diverged(safe / 2)
-        self.first = self.objective()  # a safe step only wanders, as it does from a good start
 
 
 def _largest_curvature(block: Block, mean_weight: float, intercept: bool) -> list[float]:
@@ -212,18 +250,23 @@ class _VarianceReduced(_Epochs):
             scale, squares = scale / (1 + scale * self.centre**2), squares + self.centre**2
             self.centre, self._evaluation = np.zeros(data.p), None
         scale = np.append(scale, lazy and problem.intercept)
-        batch_size = solver.batch_size or int(
-            max(min(data.n // 4096, 256), 4, data.p / _stored_per_row(problem))
+        heavy, top = (
+            HEAVY * max(float((scale[:-1] * squares).sum()), 1.0),
+            self._top_curvature(scale),
         )
-        heavy = HEAVY * max(float((scale[:-1] * squares).sum()), 1.0)
-        sizes = scale / (2 * (self._top_curvature(scale) + heavy / batch_size))
-        steps = kernels.Steps(sizes, self.point, self.point, False)
+        # Up to heavy / top rows, a larger batch earns a step larger in proportion.
+        free = min(max(heavy / top / 4, 16), heavy / top, data.n / 32)
+        batch_size = solver.batch_size or int(
+            max(free, min(data.n / 4096, 256), 4, data.p / _stored_per_row(problem))
+        )
+        sizes = scale / (2 * (top + heavy / batch_size))
+        steps = kernels.Steps(sizes, self.point, self.point)
         self.epoch = _Epoch(
             penalty,
             steps,
             self.centre,
             batch_size,
-            lazy,
+            "lazy_epoch" if lazy else "epoch",
             data.weight / data.n,
             None,
             scale[:-1],

@@ -41,16 +41,12 @@ class Swept:
             )
 
     def _dense(self, X: Dense) -> Storage:
-        if not (X.by_rows or len(self.root)):
-            return X.storage(self.centre)
-        memory.require(X.stored, "A copy of X by columns", "Use the default solver.")
-        lines = np.empty((X.p, X.n))
-        copy = X.columns(np.arange(X.p), out=lines)
         if len(self.root) == 0:
-            return copy.storage(self.centre)
-        lines -= self.centre[:, None]
+            return (Dense(X.transposed_values().T) if X.by_rows else X).storage(self.centre)
+        memory.require(X.stored, "A weighted copy of X", "Use the default solver.")
+        lines = np.subtract(X.array.T, self.centre[:, None], order="C")
         lines *= self.root
-        return copy.storage(np.zeros(X.p))
+        return Dense(lines.T).storage(np.zeros(X.p))
 
     def residual(self, coef: Array) -> Array:
         residual = (
