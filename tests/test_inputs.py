@@ -84,7 +84,7 @@ def test_any_holder_gives_the_same_answer_and_is_unchanged(holder):
     assert_allclose(want.predict(held), X @ want.coef + want.intercept, atol=1e-12)
     parts = [name for name in ("data", "indices") if sp.issparse(held) and hasattr(held, name)]
     assert all(np.array_equal(getattr(held, name), getattr(before, name)) for name in parts)
-    assert np.array_equal(held.toarray() if sp.issparse(held) else held, X)
+    assert np.array_equal(held.toarray() if sp.issparse(held) else np.asarray(held), X)
 
 
 def test_booleans_and_one_strided_column():

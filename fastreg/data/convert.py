@@ -163,7 +163,7 @@ def as_targets(y: Any) -> Dense:
 def as_weights(weights: Any) -> Array:
     if weights is None:
         return NONE
-    array = np.require(real_array(weights, "weights"), float, "CA")
+    array = np.require(real_array(weights, "weights"), float, ["C", "A"])
     if len(array) and not (array.min() >= 0 and array.max() < np.inf):
         cause = "negative" if np.isfinite(array).all() else "NaN or infinite"
         raise ValueError(f"weights must be finite and non-negative, but some are {cause}.")

@@ -140,7 +140,7 @@ class Dense:
             _cross(self, self.by_rows, Dense(residuals.T), shifts, NONE, False, out)
 
     def _matvec(self, vector: Array, centre: Array, along_lines: bool) -> Array:
-        X, vector = self.storage(centre), np.require(vector, requirements="CW")
+        X, vector = self.storage(centre), np.require(vector, requirements=["C", "W"])
         lines, length = self.values.shape
         out = np.zeros(lines if along_lines else length)
         piece = min(length, 4096)  # of a line: with its part of the vector, it stays in cache

@@ -130,7 +130,7 @@ class Sparse:
         mean, squares, xy = share * self._sums(self.by_rows, weights, targets[0], p)
         weighted = targets * weights if len(weights) else targets
         if Y.p > 1:
-            xy = share * self._product(weighted, along_lines=not self.by_rows)
+            self._add_product(share * weighted, not self.by_rows, xy := np.zeros((Y.p, p)))
         found = Statistics(
             own.weight,
             np.concatenate([np.zeros(p) if self.shift is None else self.shift, own.shift]),
@@ -147,7 +147,7 @@ class Sparse:
 
     def _sums(self, across_lines: bool, weights: Array, other: Array, size: int) -> Array:
         """The weighted sums of x, x**2 and x * other, along the stored lines or across them."""
-        operands = weights, np.require(other, requirements="CW"), size
+        operands = weights, np.require(other, requirements=["C", "W"]), size
         parts = self.over_lines(
             lambda lines: kernels.sums(self.lines, across_lines, lines, *operands),
             self.pass_seconds,
@@ -174,45 +174,50 @@ class Sparse:
             out += other
         return out
 
-    def _product(self, vectors: Array, along_lines: bool) -> Array:
-        """The product with each row of `vectors`, along the stored lines or across them."""
+    def _add_product(self, vectors: Array, along_lines: bool, out: Array) -> None:
+        """Add to `out` the product with each row of `vectors`, along the stored lines or across."""
         X, length = self.lines, self.p if self.by_rows else self.n
-        seconds = self.pass_seconds / 2 * (1 + len(vectors) // 8)
-        operand = np.require(vectors[0] if len(vectors) == 1 else vectors.T, float, "CW")
+        vectors, single = np.require(vectors, float, ["C", "W"]), len(vectors) == 1
 
-        def part(lines: tuple[int, int]) -> Array:
-            if len(vectors) > 1 and along_lines:
-                return kernels.dots_many(X, lines, operand).T
-            if len(vectors) > 1:
-                return kernels.adds_many(X, lines, operand, length).T[: len(vectors)]
-            out = np.zeros((1, lines[1] - lines[0] if along_lines else length))
-            if along_lines:
-                matvec.dots(X, lines, (0, length), operand, out[0], 0)
+        def along(lines: tuple[int, int]) -> None:
+            if single:
+                sums = np.empty(lines[1] - lines[0])
+                matvec.dots(X, lines, (0, length), vectors[0], sums, 0)
+                out[0, slice(*lines)] += sums
             else:
-                matvec.adds(X, lines, (0, length), operand[lines[0] :], out[0], 0)
-            return out
+                kernels.dots_many(X, lines, vectors, out)
 
-        parts = list(self.over_lines(part, seconds))
-        return np.concatenate(parts, axis=1) if along_lines else sum(parts[1:], parts[0])
+        def across(lines: tuple[int, int]) -> Array:
+            part = np.zeros((len(vectors), length)) if lines[0] or not lines[1] else out
+            if single:
+                matvec.adds(X, lines, (0, length), vectors[0, lines[0] :], part[0], 0)
+            else:
+                kernels.adds_many(X, lines, vectors, length, part)
+            return part
+
+        seconds = self.pass_seconds / 2 * (1 + len(vectors) // 4)
+        for part in list(self.over_lines(along if along_lines else across, seconds)):
+            if part is not None and part is not out:
+                out[: len(vectors), :length] += part
 
     def times(self, coef: Array, centre: Array) -> Array:
-        fitted = self._product(coef, along_lines=self.by_rows)
-        return np.subtract(
-            fitted, np.einsum("mj,j->m", coef, self.leftover(centre))[:, None], order="C"
-        )
+        fitted = np.empty((len(coef), self.n))
+        fitted[:] = -np.einsum("mj,j->m", coef, self.leftover(centre))[:, None]
+        self._add_product(coef, self.by_rows, fitted)
+        return fitted
 
     def transposed_times(self, residuals: Array, centre: Array, out: Array) -> None:
-        out = out[: len(residuals), : self.p]
-        out += self._product(residuals, along_lines=not self.by_rows)
-        for row, residual_sum in zip(out, residuals.sum(axis=1), strict=True):
-            row -= residual_sum * self.leftover(centre)
+        self._add_product(residuals, not self.by_rows, out)
+        leftover = self.leftover(centre)
+        for row, residual_sum in enumerate(residuals.sum(axis=1)):
+            out[row, : self.p] -= residual_sum * leftover
 
     def outer(self, centre: Array, scale: Array, rough: bool) -> Array:
         centre = self.leftover(centre)
         out = self.column_major._outer_products(frozen(scale), self.n)
-        overlap = self._product((scale * centre)[None], along_lines=self.by_rows)[0]
+        self._add_product((scale * centre)[None], self.by_rows, overlap := np.zeros((1, self.n)))
         out -= overlap
-        out -= (overlap - (scale * centre**2).sum())[:, None]
+        out -= overlap.T - (scale * centre**2).sum()
         return out
 
     def storage(self, centre: Array) -> Compressed:

@@ -13,7 +13,7 @@ from .compile import inline, kernel
 from .descent import slope, take_step
 from .penalty import Penalty, clip
 from .simd import LANES, address_of, clamp, load, muladd, prefetch, splat, store, total
-from .storage import Compressed, DenseRows, add, dot
+from .storage import Compressed, DenseRows, add, dot, locate
 
 
 class Visits(NamedTuple):
@@ -23,6 +23,7 @@ class Visits(NamedTuple):
     weights: Array  # averaging one over the visits; empty for none
     order: Array
     batch_size: int
+    ahead: int  # visits; a shuffled pass waits for memory unless it asks for its rows early
 
 
 class Steps(NamedTuple):
@@ -34,8 +35,8 @@ class Steps(NamedTuple):
 @inline
 def _residual(v: Visits, at: int, delta: Array, scale: float, offset: float) -> float:
     """The weighted residual at one visit, of the model `scale * delta`."""
-    ahead = 4 + 512 // len(delta)  # a shuffled pass must ask for rows early
-    i, coming = v.order[at], v.order[min(at + ahead, len(v.order) - 1)]
+    i, coming = v.order[at], v.order[min(at + v.ahead, len(v.order) - 1)]
+    locate(v.X, v.order[min(at + 2 * v.ahead, len(v.order) - 1)])
     prefetch(address_of(v.y, coming if len(v.y) else 0))
     prefetch(address_of(v.weights, coming if len(v.weights) else 0))
     residual = (v.y[i] if len(v.y) else 0.0) - offset - scale * dot(v.X, i, delta, coming)

@@ -3,10 +3,9 @@
 import numpy as np
 
 from .._types import Array
-from .compile import kernel
+from .compile import allocating, kernel
 from .matvec import Range
-from .pack import round_up
-from .simd import LANES, load, muladd, splat, store
+from .simd import LANES, address_of, load, muladd, prefetch, splat, store
 from .storage import Compressed
 
 
@@ -65,30 +64,48 @@ def add_outer_products(X: Compressed, lines: Range, weights: Array, out: Array) 
                 out[row, indices[b]] += weighted * data[b]
 
 
-@kernel
-def dots_many(X: Compressed, lines: Range, vectors: Array) -> Array:
-    """`X[lines] @ vectors`, a register of columns at a time."""
-    count = vectors.shape[1]
-    out = np.empty((lines[1] - lines[0], count))
-    for line in range(lines[0], lines[1]):
-        for c in range(0, count, LANES):
-            even, odd = splat(0.0), splat(0.0)
-            for at in range(X.indptr[line], X.indptr[line + 1]):
-                row = load(vectors, (np.intp(X.indices[np.uintp(at)]), c), count - c)
-                even, odd = odd, muladd(splat(X.data[np.uintp(at)]), row, even)
-            store(out, (line - lines[0], c), count - c, even + odd)
-    return out
+@allocating
+def _registers(count: int) -> Array:
+    """Zeros for this many vectors, none of which straddles two cache lines."""
+    flat = np.zeros((count + 1) * LANES)
+    return flat[-address_of(flat, 0) % (8 * LANES) // 8 :]
 
 
 @kernel
-def adds_many(X: Compressed, lines: Range, factors: Array, length: int) -> Array:
-    """`X[lines].T @ factors[lines]`, its columns padded to whole registers."""
-    count = factors.shape[1]
-    out = np.zeros((length, round_up(count, LANES)))
-    for line in range(lines[0], lines[1]):
-        for c in range(0, count, LANES):
-            row = load(factors, (line, c), count - c)
+def dots_many(X: Compressed, lines: Range, vectors: Array, out: Array) -> None:
+    """`out[:, lines] += vectors @ X[lines].T`, a register of vectors at a time."""
+    packed, result = _registers(vectors.shape[1]), np.empty(LANES)
+    for first in range(0, len(vectors), LANES):
+        count = min(LANES, len(vectors) - first)
+        for index in range(vectors.shape[1]):
+            for lane in range(count):
+                packed[index * LANES + lane] = vectors[first + lane, index]
+        for line in range(lines[0], lines[1]):
+            a = b = c = d = splat(0.0)
             for at in range(X.indptr[line], X.indptr[line + 1]):
-                where, x = (np.intp(X.indices[np.uintp(at)]), c), splat(X.data[np.uintp(at)])
-                store(out, where, LANES, muladd(x, row, load(out, where, LANES)))
-    return out
+                prefetch(address_of(X.data, at + 256))
+                row = load(packed, LANES * np.intp(X.indices[np.uintp(at)]), LANES)
+                a, b, c, d = b, c, d, muladd(splat(X.data[np.uintp(at)]), row, a)
+            store(result, 0, LANES, (a + b) + (c + d))
+            for lane in range(count):
+                out[first + lane, line] += result[lane]
+
+
+@kernel
+def adds_many(X: Compressed, lines: Range, factors: Array, length: int, out: Array) -> None:
+    """`out[:, :length] += factors[:, lines] @ X[lines]`"""
+    sums, own = _registers(length), np.zeros(LANES)
+    for first in range(0, len(factors), LANES):
+        count = min(LANES, len(factors) - first)
+        for line in range(lines[0], lines[1]):
+            for lane in range(count):
+                own[lane] = factors[first + lane, line]
+            row = load(own, 0, count)
+            for at in range(X.indptr[line], X.indptr[line + 1]):
+                prefetch(address_of(X.data, at + 256))
+                where, x = LANES * np.intp(X.indices[np.uintp(at)]), splat(X.data[np.uintp(at)])
+                store(sums, where, LANES, muladd(x, row, load(sums, where, LANES)))
+        for index in range(length):
+            for lane in range(count):
+                out[first + lane, index] += sums[index * LANES + lane]
+            store(sums, index * LANES, LANES, splat(0.0))

@@ -50,6 +50,21 @@ def add(X: Storage, line: int, factor: float, vector: Array) -> None:
     raise NotImplementedError("only kernels can call this")
 
 
+def locate(X: Storage, line: int) -> None:
+    """Prefetch what tells where a line is."""
+    raise NotImplementedError("only kernels can call this")
+
+
+@implements(locate, DenseRows)
+def _dense_locate(X: DenseRows, line: int) -> None:
+    pass
+
+
+@implements(locate, Compressed)
+def _sparse_locate(X: Compressed, line: int) -> None:
+    prefetch(address_of(X.indptr, line))
+
+
 @inline
 def row_dot(matrix: Array, row: int, length: int, vector: Array) -> float:
     """`matrix[row, :length] @ vector[:length]`, on two chains to hide the latency of one."""
@@ -123,7 +138,7 @@ def _dense_add(X: DenseRows, line: int, factor: float, vector: Array) -> None:
 def _sparse_dot(X: Compressed, line: int, vector: Array, coming: int) -> float:
     even, odd, start = 0.0, 0.0, np.intp(X.indptr[coming]) if coming >= 0 else 0
     for near in range(
-        start, min(np.intp(X.indptr[coming + 1]) + 7, start + 64) if coming >= 0 else 0, 8
+        start, min(np.intp(X.indptr[coming + 1]) + 7, start + 256) if coming >= 0 else 0, 8
     ):
         prefetch(address_of(X.data, near))
         prefetch(address_of(X.indices, near))

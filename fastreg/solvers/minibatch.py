@@ -115,6 +115,7 @@ def _run_epoch(block: Block, state: State, epoch: _Epoch) -> State:
         weights,
         order,
         epoch.batch_size,
+        2 + min(512 * X.n // (X.stored + 1), 12),
     )
     # With steps to spare, each thread takes a share of the rows, and their points are averaged.
     shares = max(min(threads.thread_count(), int(len(order) / (50 * epoch.heavy))), 1)
