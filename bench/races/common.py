@@ -67,13 +67,19 @@ class Table:
         ratios = " | ".join(f"{ratio:.1f}×" for ratio in self.ratios[-1]) + " |" * (2 - len(ours))
         print(f"| {label} | {rival} | {float(f'{theirs * 1e3:.3g}'):,g} | {ratios} |", flush=True)
 
-    def race(self, label, X, ours, rivals, agree=None):
-        """Time `ours(X)` against each of `rivals`, after checking the answers with `agree`."""
+    def race(self, label, X, ours, rivals, agree=None, prefers=None):
+        """Time `ours(X)` against each of `rivals`, after checking the answers with `agree`.
+
+        A rival that converts every input to one layout `prefers` it, and is timed on that alone.
+        """
         forms = X if isinstance(X, list) else layouts(X)
         answers = [ours(form) for form in forms]
         for answer in answers if agree else []:
             agree(answer)
-        entries = [(name, partial(rival, form)) for name, rival in rivals.items() for form in forms]
+        theirs = [forms["CF".index(prefers)]] if prefers else forms
+        entries = [
+            (name, partial(rival, form)) for name, rival in rivals.items() for form in theirs
+        ]
         times = side_by_side(
             [partial(ours, form) for form in forms] + [call for _, call in entries]
         )
@@ -111,6 +117,9 @@ def main(description, *races):
     parser.add_argument("races", nargs="*", metavar="RACE", help=", ".join(by_name))
     parser.add_argument("--data", default="data", help="a folder of the public data sets")
     parser.add_argument("--adelie", metavar="PYTHON", help="an interpreter that has adelie")
+    parser.add_argument(
+        "--skip", nargs="+", default=[], metavar="RIVAL", help="lasso libraries to leave out"
+    )
     options = parser.parse_args()
     print(machine())
     for name in options.races or by_name:

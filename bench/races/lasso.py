@@ -56,7 +56,7 @@ def against_rivals(title, names, options, single=False, ratio=1.0, weighted=Fals
             before = side_by_side(calls, rounds=2)
             table.add(
                 label,
-                *fastest_rival(job, options.adelie),
+                *fastest_rival(job, options.adelie, options.skip),
                 np.minimum(before, side_by_side(calls, rounds=1)),
             )
 
@@ -86,7 +86,11 @@ def lasso_cv(options):
             l1 = fastreg.path(X, y).l1
             rival = LassoCV(alphas=l1 / 2, cv=5, n_jobs=-1)
             table.race(
-                label, X, partial(fastreg.cv, y=y, l1=l1), {"LassoCV": partial(rival.fit, y=y)}
+                label,
+                X,
+                partial(fastreg.cv, y=y, l1=l1),
+                {"LassoCV": partial(rival.fit, y=y)},
+                prefers="F",
             )
 
 

@@ -141,10 +141,10 @@ def tuned_time(rival, job, to_beat):
         ),
         0.1,
     )
-    for tol in 10.0 ** -np.arange(1, 15):
+    for tol in 10.0 ** -np.arange(2, 15):
         start = time.perf_counter()
         coefs = rival(job, tol)
-        if (seconds := time.perf_counter() - start) > 2 * to_beat + 0.05:
+        if (seconds := time.perf_counter() - start) > 1.5 * to_beat + 0.02:
             break
         if len(coefs) == len(job.alphas) and job.excess(coefs) <= ACCURACY:
             return min(
@@ -163,13 +163,13 @@ def _attempt(rival, job, to_beat):
             return np.inf
 
 
-def fastest_rival(job, adelie_python=None):
+def fastest_rival(job, adelie_python=None, skip=()):
     """The name and time of the fastest rival that is installed."""
     times = {"none": np.inf}
-    for rival in (glmnet, adelie, sklearn, celer, skglm):
+    for rival in (adelie, glmnet, sklearn, celer, skglm):
         if rival is adelie and adelie_python:
             times["adelie"] = _elsewhere(adelie_python, job, min(times.values()))
-        elif find_spec(rival.__name__):
+        elif rival.__name__ not in skip and find_spec(rival.__name__):
             times[rival.__name__] = _attempt(rival, job, min(times.values()))
     return min(times.items(), key=lambda item: item[1])
 

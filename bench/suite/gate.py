@@ -11,7 +11,6 @@ import re
 import subprocess
 import sys
 import tarfile
-import tempfile
 import time
 from contextlib import ExitStack
 from pathlib import Path
@@ -105,6 +104,21 @@ def regressions(base_folder, pairs, factor):
     return pairs
 
 
+def checked_out(revision):
+    """A folder with that commit's package. It is kept, and with it the compiled kernels."""
+
+    def git(*arguments):
+        return subprocess.run(
+            ["git", *arguments], cwd=ROOT, stdout=subprocess.PIPE, check=True
+        ).stdout
+
+    folder = ROOT / ".asv" / "gate" / git("rev-parse", f"{revision}:fastreg").decode().strip()
+    if not folder.exists():
+        with tarfile.open(fileobj=io.BytesIO(git("archive", revision, "fastreg"))) as archive:
+            archive.extractall(folder, filter="data")
+    return folder
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("base", nargs="?", default="main", help="the commit to compare with")
@@ -121,12 +135,7 @@ def main():
         for pair in PAIRS
         if re.search(options.only, pair[0]) and not pair[0].startswith("numpy")
     ]
-    archive = subprocess.run(
-        ["git", "archive", options.base, "fastreg"], cwd=ROOT, stdout=subprocess.PIPE, check=True
-    )
-    with tempfile.TemporaryDirectory() as folder:
-        tarfile.open(fileobj=io.BytesIO(archive.stdout)).extractall(folder, filter="data")
-        slower = regressions(folder, pairs, options.factor)
+    slower = regressions(checked_out(options.base), pairs, options.factor)
     print(
         "Slower than the base: " + ", ".join(map(" ".join, slower)) if slower else "No regression."
     )

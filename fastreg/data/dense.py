@@ -37,11 +37,10 @@ class Dense:
         self.stored = array.size
 
     def rows(self, rows: Array | slice) -> "Dense":
-        if isinstance(rows, slice) or self.by_rows:
+        if isinstance(rows, slice) or not self.values.flags.c_contiguous:
             return Dense(self.array[rows])
-        return Dense(
-            np.take(self.values, rows, axis=1).T if self.values.flags.forc else self.array[rows]
-        )
+        taken = self.values.take(rows, axis=int(not self.by_rows))
+        return Dense(taken if self.by_rows else taken.T)
 
     def columns(self, columns: Array, out: Array | None = None) -> "Dense":
         """A float64 copy of some columns, written as the rows of `out`."""

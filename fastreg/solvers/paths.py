@@ -46,7 +46,7 @@ def wants_gram(problem: Problem, lasso: bool, count: int) -> bool:
     """Whether a path of this kind will use the whole Gram matrix."""
     if lasso or problem.bounds:
         return uses_every_column(problem, count)
-    return problem.data.p <= problem.data.n and direct_cost(problem) < CG_PASSES
+    return problem.data.p < problem.data.n and direct_cost(problem) < CG_PASSES
 
 
 def solve_path(
@@ -94,6 +94,7 @@ def _solve_descending(
         found = decompositions or [(s, order[at]) for s, at in spectra(problem, ordered.l2[:count])]
         found = [(s, at[rank[at] < count]) for s, at in found if (rank[at] < count).any()]
         back = np.argsort(rank[np.concatenate([at for _, at in found])])
+        back = slice(None) if (np.diff(back) == 1).all() else back
         heads = [
             Solution.stack([s.solve(grid.l2[at], t) for s, at in found]).take(back) for t in targets
         ]

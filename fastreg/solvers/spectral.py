@@ -181,7 +181,9 @@ def spectra(problem: Problem, l2: Array) -> Iterator[tuple[Spectrum, Array]]:
     """Decompositions, each with the positions of the penalties it serves. Usually there is one."""
     left, reduction = np.ones(len(l2), bool), None
     wide = is_wide(problem) and not problem.data.has_gram
-    if wide and len((space := RowSpace(problem, penalised=True)).free) == 0:
+    data = problem.data
+    by_rows = wide or (data.block is not None and data.n == data.p > 200 and not data.has_gram)
+    if by_rows and len((space := RowSpace(problem, penalised=True)).free) == 0:
         spectrum: Spectrum = RowSpectrum(space)
         if (served := spectrum.serves(l2)).any():
             yield spectrum, np.flatnonzero(served)
