@@ -5,7 +5,7 @@ import scipy.sparse as sp
 
 
 def dense(n, p, true=None, seed=0):
-    """Neighbouring columns correlate at 0.6, means are not zero, and noise is a third of the signal."""
+    """Neighbours correlate at 0.6, means are not zero, and noise is a third of the signal."""
     rng = np.random.default_rng(seed)
     X = rng.standard_normal((p, n))
     for j in range(1, p):

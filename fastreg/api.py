@@ -7,9 +7,10 @@ import numpy as np
 from . import checks
 from ._types import Array
 from .data.inputs import as_source
-from .fitting import as_controls, as_problem, run_cv, run_fit, run_gradient, run_path
+from .fitting import run_cv, run_fit, run_gradient, run_path
 from .folds import as_folds
 from .grids import GridRequest
+from .options import as_controls, as_problem
 from .progress import requested
 from .results import CrossValidation, Fit, Path
 from .shortcut import small_fit, small_gradient

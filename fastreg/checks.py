@@ -54,7 +54,7 @@ def non_negative_array(value: Any, name: str) -> Array:
 def per_column(array: Array, p: int, name: str) -> Array:
     if array.shape not in ((), (p,)):
         raise ValueError(
-            f"{name} must have one value for each of the {p} columns, but its shape is {array.shape}."
+            f"{name} needs one value for each of the {p} columns, but has shape {array.shape}."
         )
     return np.full(p, array, float)
 

@@ -1,4 +1,4 @@
-"""From a source and raw options to a result: shared by the functions in `api` and by `Moments`."""
+"""Run a solver and build the result, for the functions in `api` and for `Moments`."""
 
 import sys
 import warnings
@@ -17,68 +17,16 @@ from .errors import ConvergenceWarning
 from .folds import Folds
 from .grids import GridRequest
 from .kernels.descent import Trace
+from .options import as_solver
 from .problem import Controls, Problem, Solution
 from .results import CrossValidation, Fit, History, Path
-from .solvers.auto import BY_NAME, Auto, direct_cost
-from .solvers.base import Solver
+from .solvers.auto import Auto, direct_cost
 from .solvers.paths import Grid, solve_path, wants_gram
 from .solvers.spectral import spectra
 from .validation import Validator, choose, pool
 
 Options = ParamSpec("Options")
 Result = TypeVar("Result")
-
-
-def as_problem(
-    data: Source, intercept: Any, standardize: Any, penalty_weights: Any, bounds: Any
-) -> Problem:
-    if penalty_weights is not None:
-        values = checks.non_negative_array(penalty_weights, "penalty_weights")
-        penalty_weights = checks.per_column(values, data.p, "penalty_weights")
-    intercept, standardize = (
-        checks.flag(intercept, "intercept"),
-        checks.flag(standardize, "standardize"),
-    )
-    return Problem(
-        data, intercept, standardize, penalty_weights, checks.bounds_pair(bounds, data.p)
-    )
-
-
-def as_solver(solver: Any) -> Solver:
-    if isinstance(solver, Solver):
-        return solver
-    if isinstance(solver, str) and solver in BY_NAME:
-        return BY_NAME[solver]
-    raise ValueError(
-        f"Unknown solver {solver!r}. Use one of {', '.join(map(repr, BY_NAME))}, or a solver object."
-    )
-
-
-def as_controls(data: Source, tol: Any, max_iter: Any, init: Any, history: Any = False) -> Controls:
-    if not (isinstance(history, str) and history == "loss"):
-        history = checks.flag(history, 'history, unless it is "loss",')
-    tol = None if tol is None else checks.non_negative(tol, "tol")
-    init = None if init is None else _as_start(data, init)
-    return Controls(tol, checks.optional_count(max_iter, "max_iter"), init, history)
-
-
-def _as_start(data: Source, init: Any) -> Array:
-    coef, intercept = (
-        (init.coef, init.intercept) if isinstance(init, Fit) else (real_array(init, "init"), 0.0)
-    )
-    if coef.shape not in ((data.p,), (data.p, data.k)):
-        raise ValueError(
-            f"init must have one value for each of the {data.p} columns, but its shape is {coef.shape}."
-        )
-    names = getattr(init, "feature_names", None)
-    if names and data.names and set(names) == set(data.names):
-        position = {name: at for at, name in enumerate(names)}
-        coef = coef[[position[name] for name in data.names]]
-    start = np.empty((data.k, data.p + 1))
-    start[:, :-1], start[:, -1] = coef.T, intercept
-    if not np.isfinite(start).all():
-        raise ValueError("init contains NaN or infinity.")
-    return start
 
 
 def warn(advice: str) -> None:
@@ -98,13 +46,14 @@ def _objectives(problem: Problem, solution: Solution, l1: Any, l2: Any) -> Array
     objective, coef = solution.loss, solution.coef
     if not (np.any(l1) or np.any(l2)):
         return objective
-    weights, used = problem.penalty(1, 1), slice(None)
-    if solution.columns is not None:
-        coef = coef[:, used := list(solution.columns)]
-    objective = objective + l1 * np.einsum("mj,j->m", np.abs(coef), weights.l1_weights[used])
-    return np.asarray(
-        objective + l2 * np.einsum("mj,mj,j->m", coef, coef, weights.l2_weights[used])
-    )
+    weights = problem.penalty(1, 1)
+    used = slice(None) if solution.columns is None else np.array(solution.columns, np.intp)
+    coef = coef[:, used]
+    if np.any(l1):
+        objective = objective + l1 * np.einsum("mj,j->m", np.abs(coef), weights.l1_weights[used])
+    if np.any(l2):
+        objective = objective + l2 * np.einsum("mj,mj,j->m", coef, coef, weights.l2_weights[used])
+    return objective
 
 
 def _history(traces: list[Trace], single: bool, full: bool) -> History:

@@ -24,7 +24,8 @@ class GridRequest:
             raise ValueError(f"min_ratio must be above 0 and at most 1, but it is {min_ratio}.")
         if self.ratio is not None and not 0 < self.ratio <= 1:
             raise ValueError(
-                f'l1_ratio must be above 0 and at most 1, but it is {l1_ratio}. For ridge, use l2="auto".'
+                f"l1_ratio must be above 0 and at most 1, but it is {l1_ratio}. "
+                'For ridge, use l2="auto".'
             )
         if self.ratio is not None and (self.l2 is None or l2_is_grid or self.l2 != 0):
             raise ValueError("l1_ratio sets l2, so give one or the other.")

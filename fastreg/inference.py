@@ -11,7 +11,8 @@ from .data import threads
 from .data.block import CACHED_VALUES, Block
 from .data.dense import MULTIPLY, Dense
 from .data.inputs import as_source
-from .fitting import as_problem, run_fit
+from .fitting import run_fit
+from .options import as_problem
 from .problem import Controls, Problem
 from .results import Fit, ReadOnly
 from .solvers.factor import Factor, noise
@@ -89,8 +90,10 @@ class Summary(ReadOnly):
     def _caption(self) -> list[str]:
         errors = f"robust ({self.robust})" if self.robust else "classical"
         return [
-            f"Least squares on {self.n:,} rows, {self.dof:,} residual degrees of freedom, {errors} standard errors",
-            f"R² {self.r2:.4f}, adjusted {self.adjusted_r2:.4f}, residual sd {self.sigma:.5g}, condition number {self.condition:.3g}",
+            f"Least squares on {self.n:,} rows, {self.dof:,} residual degrees of freedom, "
+            f"{errors} standard errors",
+            f"R² {self.r2:.4f}, adjusted {self.adjusted_r2:.4f}, "
+            f"residual sd {self.sigma:.5g}, condition number {self.condition:.3g}",
         ]
 
     def __repr__(self) -> str:
@@ -109,7 +112,8 @@ class Summary(ReadOnly):
         )
         return (
             # The classes stop a notebook from reading dollar signs in names as mathematics.
-            f'<table class="tex2jax_ignore mathjax_ignore"><caption>{"<br>".join(self._caption())}</caption>'
+            '<table class="tex2jax_ignore mathjax_ignore">'
+            f"<caption>{'<br>'.join(self._caption())}</caption>"
             f"<thead><tr><th>{'</th><th>'.join(head)}</th></tr></thead><tbody>{body}</tbody></table>"
         )
 
@@ -138,7 +142,7 @@ def _scatter_of_scores(
     @threads.serial()
     def part(start: int, stop: int) -> Array:
         sums, zero = np.zeros((size, size)), np.zeros(size)
-        for rows in (slice(a, min(a + step, stop)) for a in range(start, stop, step)):
+        for rows in threads.slices(start, stop, step):
             Z = X.rows(rows).times(basis, centre)
             squares = (shares[rows] * (y[rows] - offset - Z[-1])) ** 2
             Z[-1] = intercept

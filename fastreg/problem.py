@@ -152,7 +152,7 @@ class Solution:
         return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
 
     def take(self, rows: Any) -> "Solution":
-        return replace(self, **{name: value[rows] for name, value in self._arrays().items()})  # type: ignore[arg-type]
+        return replace(self, **{name: value[rows] for name, value in self._arrays().items()})
 
     @staticmethod
     def stack(parts: list["Solution"]) -> "Solution":

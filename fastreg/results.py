@@ -2,18 +2,15 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 from operator import index
 from typing import Any
 
 import numpy as np
 
 from ._types import Array, frozen
-from .data.block import Block, Models, require_finite
-from .data.chunked import is_dask, predict_lazily
-from .data.convert import as_matrix, require_matrix
-from .data.frames import is_frame, read_frame
+from .data.block import Block, Models
 from .data.inputs import as_source
+from .prediction import predict_rows, require_columns
 
 
 class ReadOnly:
@@ -27,28 +24,6 @@ class ReadOnly:
             name: frozen(value) for name, value in state.items() if isinstance(value, np.ndarray)
         }
         vars(self).update(state, **arrays)
-
-
-def _require_columns(shape: tuple[int, ...], p: int) -> None:
-    require_matrix(shape)
-    if shape[1] != p:
-        raise ValueError(f"X has {shape[1]} columns, but the model was fitted on {p}.")
-
-
-@np.errstate(all="ignore")
-def _predict(coef: Array, intercept: Any, names: Any, X: Any) -> Any:
-    """`X @ coef + intercept`, where `coef` has the columns on its first axis."""
-    if is_dask(X):
-        _require_columns(X.shape, len(coef))
-        return predict_lazily(X, partial(_predict, coef, intercept, None), coef.shape[1:])
-    if is_frame(X):
-        X, names, _ = read_frame(X, "X", names)
-    matrix = as_matrix(X)
-    _require_columns((matrix.n, matrix.p), len(coef))
-    fitted = matrix.times(coef.reshape(len(coef), -1).T, np.zeros(len(coef)))
-    if not np.isfinite(fitted).all():
-        require_finite(matrix, "X", names)
-    return fitted.T.reshape(matrix.n, *coef.shape[1:]) + intercept
 
 
 def _show(value: Any) -> str:
@@ -142,7 +117,7 @@ class Fit(ReadOnly):
         -------
         ndarray of shape (n,) or (n, k), or a Dask array for one
         """
-        return _predict(self.coef, self.intercept, self.feature_names, X)
+        return predict_rows(self.coef, self.intercept, self.feature_names, X)
 
     @np.errstate(all="ignore")
     def score(self, X: Any, y: Any, weights: Any = None) -> Any:
@@ -162,7 +137,7 @@ class Fit(ReadOnly):
             as_source(X, y, weights, self.feature_names)[0],
             self.coef.reshape(len(self.coef), -1).T,
         )
-        _require_columns((data.n, data.p), len(self.coef))
+        require_columns((data.n, data.p), len(self.coef))
         if data.k != len(coef):
             raise ValueError(f"y has {data.k} targets, but the model was fitted on {len(coef)}.")
         variance = data.total(Block.target_statistics).variance
@@ -182,7 +157,10 @@ class Fit(ReadOnly):
             if np.any(value := getattr(self, name))
         )
         state = "" if self.converged else ", not converged"
-        head = f"Fit({len(support)} of {p} coefficients non-zero{penalties}, loss={_show(self.loss)}, solver={self.solver!r}{state})"
+        head = (
+            f"Fit({len(support)} of {p} coefficients non-zero{penalties}, "
+            f"loss={_show(self.loss)}, solver={self.solver!r}{state})"
+        )
         names = self.feature_names or [f"x{j}" for j in range(p)]
         rows = [
             ("intercept", self.intercept),
@@ -266,7 +244,7 @@ class Path(ReadOnly):
         -------
         ndarray of shape (n, penalties) or (n, penalties, k), or a Dask array for one
         """
-        return _predict(np.moveaxis(self.coef, 1, 0), self.intercept, self.feature_names, X)
+        return predict_rows(np.moveaxis(self.coef, 1, 0), self.intercept, self.feature_names, X)
 
     def __repr__(self) -> str:
         counts = np.count_nonzero(
@@ -278,7 +256,10 @@ class Path(ReadOnly):
             if values.any()
         )
         state = "" if self.converged.all() else ", not converged"
-        return f"Path({len(self)} penalties{ranges}, {counts[0]} to {counts[-1]} of {self.coef.shape[1]} coefficients non-zero{state})"
+        return (
+            f"Path({len(self)} penalties{ranges}, {counts[0]} to {counts[-1]} "
+            f"of {self.coef.shape[1]} coefficients non-zero{state})"
+        )
 
 
 def _plain(value: Any) -> Any:
@@ -322,7 +303,8 @@ class CrossValidation(ReadOnly):
         ):
             pick = (at, np.arange(len(at))) if np.ndim(at) else at
             lines.append(
-                f"  {name:<6}  l1={_show(fit.l1)}, l2={_show(fit.l2)}, error={_show(self.error[pick])} "
-                f"± {_show(self.error_se[pick])}, {len(fit.support)} non-zero"
+                f"  {name:<6}  l1={_show(fit.l1)}, l2={_show(fit.l2)}, "
+                f"error={_show(self.error[pick])} ± {_show(self.error_se[pick])}, "
+                f"{len(fit.support)} non-zero"
             )
         return "\n".join(lines)

@@ -1,4 +1,4 @@
-"""Small dense problems at default options, in one kernel call. Any doubt goes to the general route."""
+"""Small dense problems at default options, in one kernel call; in doubt, the general route."""
 
 from typing import Any
 
@@ -76,7 +76,7 @@ def small_fit(X: Any, y: Any, weights: Any, l2: Any, intercept: bool) -> Fit | N
             values, not by_columns, y, weights, l2, intercept, work
         )
     coef = work[COEF, :p].copy()
-    coef.setflags(False)
+    coef.setflags(write=False)
     fit = object.__new__(Fit)  # the dataclass's own constructor would take longer than the kernel
     fit.__dict__.update(
         coef=coef,

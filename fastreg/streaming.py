@@ -9,10 +9,11 @@ import numpy as np
 from ._types import Array, frozen
 from .data.block import Block
 from .data.inputs import as_source
-from .data.source import Summarised
+from .data.summarised import Summarised
 from .data.sums import Statistics
-from .fitting import as_controls, as_problem, run_fit, run_path
+from .fitting import run_fit, run_path
 from .grids import GridRequest
+from .options import as_controls, as_problem
 from .problem import Controls, Problem
 from .progress import requested
 from .results import Fit, Path
@@ -77,7 +78,7 @@ class Moments:
         shapes = self._statistics.xy.shape[::-1], other._statistics.xy.shape[::-1]
         if shapes[0] != shapes[1]:
             raise ValueError(
-                f"Chunks must agree in their (columns, targets), but have {shapes[0]} and {shapes[1]}."
+                f"Chunks must agree in (columns, targets), but have {shapes[0]} and {shapes[1]}."
             )
         if self.feature_names and other.feature_names and self.feature_names != other.feature_names:
             raise ValueError(

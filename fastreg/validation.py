@@ -11,6 +11,7 @@ from ._types import Array
 from .data.block import Models
 from .data.source import Source
 from .data.sums import Statistics
+from .data.threads import slices
 from .folds import Folds
 from .problem import Controls, Problem
 from .progress import Progress
@@ -121,7 +122,7 @@ def _merge(parts: list[Statistics | None]) -> Statistics | None:
 def _all_but_one(
     parts: list[Statistics | None], rest: Statistics | None
 ) -> Iterator[Statistics | None]:
-    """For each part, the sum of the others. Subtracting it from the total could cancel, and leak."""
+    """For each part, the sum of the others. Taking it from the total could cancel, and leak."""
     if len(parts) == 1:
         yield rest
         return
@@ -134,7 +135,7 @@ def pool(errors: Array, weights: Array) -> tuple[Array, Array]:
     """The weighted mean over folds, and its standard error as glmnet defines it."""
     shares = weights / weights.sum()
     mean, variance = np.einsum("f,flk->lk", shares, errors), np.zeros(errors.shape[1:])
-    for rows in (slice(start, start + 512) for start in range(0, len(errors), 512)):
+    for rows in slices(0, len(errors), 512):
         variance += np.einsum("f,flk->lk", shares[rows], (errors[rows] - mean) ** 2)
     return mean, np.sqrt(variance / max(len(errors) - 1, 1))
 

@@ -1,4 +1,4 @@
-"""The descent solvers: their textbook forms against plain NumPy, and their defaults against auto."""
+"""The descent solvers: textbook forms against plain NumPy, and defaults against auto."""
 
 import numpy as np
 import pytest

@@ -230,6 +230,11 @@ def test_extreme_units(form, x_unit):
         )
 
 
+def test_weights_whose_products_would_underflow():
+    tiny = fastreg.fit(X * 1e-10, y, weights=np.full(10, 1e-300))
+    assert_allclose(tiny.coef * 1e-10, fastreg.fit(X, y).coef, 1e-12)
+
+
 def test_results_are_read_only_and_pickle():
     for fit in (
         fastreg.fit(X, y),

@@ -110,7 +110,8 @@ def test_a_wide_dask_path_takes_few_passes_and_loads_each_chunk_once_a_pass():
 def test_dask_predictions_stay_lazy_and_unknown_chunks_work():
     X, y = problem(100, 4)
     path = fastreg.path(X, y, n_penalties=3)
-    assert isinstance(lazy := path.predict(as_dask(X, sparse=True)), da.Array)
+    lazy = path.predict(as_dask(X, sparse=True))
+    assert isinstance(lazy, da.Array)
     assert_allclose(lazy.compute(), path.predict(X))
     kept = da.from_array(np.arange(100) > 40, 23)
     assert_allclose(

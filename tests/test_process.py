@@ -140,7 +140,8 @@ def test_the_cache_survives_races_damage_and_upgrades(install):
         assert set(pool.map(lambda _: run(GRADIENT, install, NUMBA_CACHE_DIR=""), range(3))) == {
             "10.0"
         }
-    assert (indexes := list(install.rglob("*.nbi")))
+    indexes = list(install.rglob("*.nbi"))
+    assert indexes
     for index in indexes:
         index.write_bytes(b"")
     assert run(GRADIENT, install, NUMBA_CACHE_DIR="") == "10.0"
@@ -176,7 +177,8 @@ def test_other_processors(name, features, lanes):
             assert_near(fastreg.fit(X, y, tol=1).coef, reference(X, y), 1e-11)
             assert violation(X, y, fastreg.path(X, y, n_penalties=9)[-1]) < 1e-8
         year = np.arange(1990.0, 2025.0)[:, None] ** np.arange(1, 4)
-        assert_near(fastreg.fit(year, y[:1] + np.sin(year[:, 0])).coef, exact(year, y[:1] + np.sin(year[:, 0])), 1e-12)
+        y = np.sin(year[:, 0])
+        assert_near(fastreg.fit(year, y).coef, exact(year, y), 1e-12)
         print(fastreg.kernels.simd.LANES)
     """
     assert run(

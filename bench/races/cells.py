@@ -65,7 +65,8 @@ def run(count):
     stop.set()
     found, true = set(path[-1].support), set(np.flatnonzero(truth()))
     print(
-        f"| {count:,} | {count * GENES * DENSITY * 8 / 1e9:.1f} GB | {path.passes} | {seconds:.0f} s "
+        f"| {count:,} | {count * GENES * DENSITY * 8 / 1e9:.1f} GB "
+        f"| {path.passes} | {seconds:.0f} s "
         f"| {peaks['worker'] / 1e6:.0f} MB | {peaks['client'] / 1e6:.0f} MB "
         f"| {len(found & true)} of {len(true)} | {len(found - true)} |"
     )

@@ -121,7 +121,8 @@ def corners(options):
 
 def scaling(options):
     print(
-        "\n### Time for ten times the rows\n\n| call | 100,000 × 40, ms | 1,000,000 × 40 |\n| --- | --: | --: |"
+        "\n### Time for ten times the rows\n\n"
+        "| call | 100,000 × 40, ms | 1,000,000 × 40 |\n| --- | --: | --: |"
     )
     data = [problems.dense(n, 40) for n in (100_000, 1_000_000)]
     for name, call in {

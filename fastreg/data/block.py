@@ -11,6 +11,7 @@ from ..kernels.tile import TILE
 from .dense import Dense
 from .sparse import Sparse
 from .sums import DoubleDouble, Groups, Statistics, Triangle
+from .threads import slices
 
 Matrix = Dense | Sparse
 
@@ -55,7 +56,7 @@ class Block:
         )
 
     def pieces(self, rows: int) -> list[slice]:
-        return [slice(start, start + rows) for start in range(0, self.X.n, rows)]
+        return slices(0, self.X.n, rows)
 
     def require_finite(self) -> int:
         require_finite(self.X, "X", self.names)
@@ -106,14 +107,14 @@ class Block:
     def evaluate_many(
         self, models: "Models", correlate: bool, selected: Matrix | None = None
     ) -> Array:
-        """A row for each model: with `correlate`, p correlations; then padding, and the two sums."""
+        """A row for each model: p correlations if `correlate`, padding, and the two sums."""
         if selected is None:
             selected = self.X if models.columns is None else self.X.columns(models.columns)
         own_centre = models.centre if models.columns is None else models.centre[models.columns]
         count = len(models.coef)
         out = np.zeros((count + TILE, (self.X.p + TILE) * correlate + 2))
         step = max(MODELS_AT_ONCE // self.X.n, 8)
-        for some in (slice(start, min(start + step, count)) for start in range(0, count, step)):
+        for some in slices(0, count, step):
             residuals = -models.offset[some, None] - selected.times(models.coef[some], own_centre)
             if models.targets is not None:
                 residuals += self.Y.array.T[models.targets[some] if self.Y.p > 1 else 0]

@@ -69,7 +69,7 @@ class Chunked(Source):
 
     def _total(self, function: Callable[..., Result], args: Any, by_row: Array | None) -> Result:
         job, tasks = self._job(function, args), self._tasks(*([] if by_row is None else [by_row]))
-        return reduce(add, (_run(job, *task) for task in tasks))  # type: ignore[no-any-return]
+        return reduce(add, (_run(job, *task) for task in tasks))
 
     def fold(self, function: Callable[..., Result], state: Result, rng: Any, *args: Any) -> Result:
         self.count_pass()
@@ -125,7 +125,7 @@ class DaskRows(Chunked):
             parts = [
                 dask.delayed(_merge)(*parts[i : i + FAN_IN]) for i in range(0, len(parts), FAN_IN)
             ]
-        return parts[0].compute()  # type: ignore[no-any-return]
+        return parts[0].compute()
 
     def fold(self, function: Callable[..., Result], state: Result, rng: Any, *args: Any) -> Result:
         import dask

@@ -79,7 +79,8 @@ def require_rows(X_shape: tuple[int, ...], y_shape: tuple[int, ...], weights_sha
         raise ValueError(f"X has {X_shape[0]} rows, but y has {y_shape[0]}.")
     if weights_shape is not None and tuple(weights_shape) != X_shape[:1]:
         raise ValueError(
-            f"weights must have one value for each of the {X_shape[0]} rows, but their shape is {weights_shape}."
+            f"weights must have one value for each of the {X_shape[0]} rows, "
+            f"but their shape is {weights_shape}."
         )
 
 

@@ -16,7 +16,8 @@ from .convert import (
 )
 from .dense import is_readable
 from .frames import is_frame, read_frame
-from .source import InMemory, Source
+from .in_memory import InMemory
+from .source import Source
 
 
 def _values(value: Any, name: str, lazy: bool) -> Any:
@@ -42,7 +43,7 @@ def as_source(X: Any, y: Any, weights: Any, columns: Any = None) -> tuple[Source
 
 
 def _near_one(weights: Any) -> tuple[Any, float]:
-    """Divide weights by a power of two, which is exact, to keep their products far from overflow."""
+    """Divide weights by a power of two, which is exact, to keep their products in range."""
     if weights is None or is_dask(weights) or weights.ndim != 1:
         return weights, 1.0
     weights = as_weights(weights)

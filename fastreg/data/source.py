@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from copy import copy
-from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self, TypeVar
 
@@ -11,13 +10,11 @@ import numpy as np
 
 from .. import memory
 from .._types import Array
-from ..errors import UnsuitableSolverError
 from ..kernels import gradient
 from ..kernels.penalty import EPS
 from ..kernels.small import LARGEST_SQUARE, SMALLEST_SQUARE
 from .block import Block, Models
 from .dense import Dense
-from .sparse import Sparse
 from .sums import Groups, Statistics
 
 Result = TypeVar("Result")
@@ -62,7 +59,7 @@ class Source(ABC):
     def total(
         self, function: Callable[..., Result], *args: Any, by_row: Array | None = None
     ) -> Result:
-        """One pass: the sum of `function(block, *args)`, or `function(block, its by_row, *args)`."""
+        """One pass: the sum of `function(block, [its part of by_row,] *args)`."""
         self.count_pass()
         return self._total(function, args, by_row)
 
@@ -117,7 +114,7 @@ class Source(ABC):
 
     @cached_property
     def weight(self) -> float:
-        return _positive(self.known.weight if self.known else self.total(Block.weight))
+        return positive_weight(self.known.weight if self.known else self.total(Block.weight))
 
     @property
     def has_gram(self) -> bool:
@@ -127,11 +124,11 @@ class Source(ABC):
         if self.known is None or (gram and not self.has_gram):
             if gram:
                 self.require_room_for_gram()
-            self.known = _checked(self.total(Block.statistics, gram))
+            self.known = checked(self.total(Block.statistics, gram))
         return self.known
 
     def rough_statistics(self) -> Statistics:
-        """With a Gram matrix to about eight digits, at half the cost, unless float32 lacks range."""
+        """With a Gram matrix to eight digits, at half the cost, unless float32 lacks range."""
         self.require_room_for_gram()
         rough = self.total(Block.statistics, True, True)
         constant = (rough.variance == 0) & (rough.offset == 0)
@@ -145,7 +142,7 @@ class Source(ABC):
     def group_statistics(self, labels: Array, count: int) -> list[Statistics | None]:
         groups: Groups = self.total(Block.group_statistics, count, by_row=labels)
         first, *others = (group for group in groups.statistics if group)
-        self.known = _checked(sum(others, first))
+        self.known = checked(sum(others, first))
         return groups.statistics
 
     def require_room_for_gram(self) -> None:
@@ -160,7 +157,7 @@ class Source(ABC):
         return gradient.evaluation(self.moments_operand(target, centre), (0, 1), point)
 
     def gram_times(self, centre: Array, point: Array) -> Array:
-        """The product with the Gram matrix of `[X - centre, 1]`, from the rows if it is not at hand."""
+        """The product with the Gram matrix of `[X - centre, 1]`, by a pass if need be."""
         if not self.has_gram:
             return self.total(Block.evaluate_homogeneous, centre, -point)[:-1] / self.weight
         data = self.moments_operand(0, centre)._replace(xy=np.zeros(self.p), y_mean=0.0)
@@ -191,7 +188,9 @@ class Source(ABC):
         x_mean = (known.shift[:p] - models.centre) + known.offset[:p]
         bias = (known.shift[p + targets] - models.offset) + known.offset[p + targets]
         bias -= np.einsum("mj,j->m", coef, x_mean)
-        explained = np.einsum("mj,mj->m", coef, 2 * known.xy[targets] - product(coef, known.gram))
+        explained = np.einsum(
+            "mj,mj->m", coef, 2 * known.xy[targets] - Dense(known.gram).times(coef, np.zeros(p))
+        )
         size = y_variance + np.einsum("mj,mj,j->m", coef, coef, known.variance[:p])
         return y_variance - explained + bias**2, size
 
@@ -215,19 +214,14 @@ class Source(ABC):
         return R[intercept:, intercept:] / np.sqrt(self.weight)
 
 
-def product(rows: Array, symmetric: Array) -> Array:
-    """`rows @ symmetric` without BLAS, whose threads would go on spinning beside the pool's."""
-    return Dense(symmetric).times(rows, np.zeros(len(symmetric)))
-
-
-def _positive(weight: float) -> float:
+def positive_weight(weight: float) -> float:
     if not weight > 0:
         raise ValueError("weights are all zero, so no rows are left to fit.")
     return weight
 
 
-def _checked(found: Statistics) -> Statistics:
-    _positive(found.weight)
+def checked(found: Statistics) -> Statistics:
+    positive_weight(found.weight)
     square, p = found.variance + found.mean**2, found.xy.shape[1]
     if square.min() > SMALLEST_SQUARE and square.max() < LARGEST_SQUARE:
         return found
@@ -246,85 +240,5 @@ def _checked(found: Statistics) -> Statistics:
     )
 
 
-class InMemory(Source):
-    """One block: an array, a sparse matrix, or a memory map that is read in place."""
-
-    block: Block
-
-    def __init__(self, block: Block, rounding: float | Array = EPS, resident: bool = True) -> None:
-        super().__init__()
-        X = block.X
-        self.block, self.rounding, self.resident = block, rounding, resident
-        self.weights = block.weights
-        self.n = int(np.count_nonzero(block.weights)) if len(block.weights) else X.n
-        self.p, self.k, self.sparse = X.p, block.Y.p, not isinstance(X, Dense)
-        self.pass_seconds = X.pass_seconds
-        self.names = None if block.names is None else tuple(block.names)
-
-    @cached_property
-    def gram_seconds(self) -> float:  # type: ignore[override]
-        return self.block.X.gram_seconds
-
-    @cached_property
-    def weight(self) -> float:
-        return _positive(self.block.weight())
-
-    def _total(self, function: Callable[..., Result], args: Any, by_row: Array | None) -> Result:
-        return (
-            function(self.block, *args) if by_row is None else function(self.block, by_row, *args)
-        )
-
-    def fold(self, function: Callable[..., Result], state: Result, rng: Any, *args: Any) -> Result:
-        self.count_pass()
-        if self.resident:
-            return function(self.block, state, *args)
-        for piece in shuffled(self.block.pieces(max((1 << 20) // self.p, 1)), rng):
-            state = function(self.block.rows(piece), state, *args)
-        return state
-
-    def _reweight(self, factors: Array) -> None:
-        self.block = self.block.reweighted(factors)
-        self.weights, self.n = self.block.weights, int(np.count_nonzero(self.block.weights))
-
-    def _divide(self, unit: float) -> None:
-        memory.require(self.block.X.stored, "Rescaling X", "Rescale it to within 1e±140.")
-        X = self.block.X
-        self.block = replace(
-            self.block,
-            X=Dense(X.array / unit) if isinstance(X, Dense) else Sparse(X.raw.matrix / unit),
-        )
-
-    def subset(self, rows: Array, count: int, known: Statistics | None = None) -> Source:
-        if known or not self.resident:
-            return super().subset(rows, count, known)
-        other = InMemory(self.block.rows(rows), self.rounding)
-        other._passes = self._passes
-        return other
-
-
 def shuffled(items: Sequence[Result], rng: Any) -> list[Result]:
     return list(items) if rng is None else [items[i] for i in rng.permutation(len(items))]
-
-
-class Summarised(Source):
-    """Data known only by their statistics."""
-
-    has_rows = False
-
-    def __init__(self, known: Statistics, n: int, rounding: float | Array, names: Any) -> None:
-        super().__init__()
-        self.known, self.n, self.rounding, self.names = _checked(known), n, rounding, names
-        self.k, self.p = known.xy.shape
-        self.pass_seconds, self.gram_seconds = 4e-10 * self.p**2, 0.0
-
-    def _total(self, function: Callable[..., Result], args: Any, by_row: Array | None) -> Result:
-        raise UnsuitableSolverError(
-            'Moments keep no rows, which this solver needs. Use solver="auto", "cholesky", "cg", '
-            '"gd" or "cd".'
-        )
-
-    def fold(self, function: Callable[..., Result], state: Result, rng: Any, *args: Any) -> Result:
-        return self._total(function, args, None)
-
-    def evaluate(self, target: int, centre: Array, point: Array) -> Array:
-        return self.evaluate_on_moments(target, centre, point)

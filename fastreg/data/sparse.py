@@ -238,7 +238,9 @@ class Sparse:
                 lambda rows: gradient.evaluation(data, rows, point), self.pass_seconds
             )
             return np.asarray(sum(parts))
-        residual = y - point[-1] - self.times(point[None, :-1], centre)
+        residual = self.times(-point[None, :-1], centre)
+        residual += y
+        residual -= point[-1]
         weighted = residual * weights if len(weights) else residual
         out = np.zeros((1, self.p + 2))
         self.transposed_times(weighted, centre, out)

@@ -37,7 +37,7 @@ def _blas_libraries() -> list[Any]:
 
 
 def thread_count() -> int:
-    """The tightest of Numba's limit, OMP_NUM_THREADS, and the BLAS limit that threadpoolctl sets."""
+    """The tightest of Numba's limit, OMP_NUM_THREADS, and threadpoolctl's BLAS limit."""
     if _serial.get():
         return 1
     limits = [numba.config.NUMBA_NUM_THREADS, *(blas.num_threads for blas in _blas_libraries())]
@@ -54,6 +54,10 @@ def serial() -> Iterator[None]:
         yield
     finally:
         _serial.reset(token)
+
+
+def slices(start: int, stop: int, size: int) -> list[slice]:
+    return [slice(first, min(first + size, stop)) for first in range(start, stop, size)]
 
 
 def each(

@@ -64,7 +64,7 @@ class ElasticNet(_SparseModel):
         random_state: Any = None,
         selection: str = "cyclic",
     ) -> None:
-        vars(self).update(_arguments(locals()))
+        self.__dict__.update(_arguments(locals()))
 
     @property
     def sparse_coef_(self) -> Any:
@@ -154,7 +154,7 @@ class ElasticNetCV(_SparseModel):
         random_state: Any = None,
         selection: str = "cyclic",
     ) -> None:
-        vars(self).update(_arguments(locals()))
+        self.__dict__.update(_arguments(locals()))
 
     def _grids(self, X: Any, y: Array, ratios: Array, options: dict[str, Any]) -> Array:
         """A row of alphas for each ratio."""

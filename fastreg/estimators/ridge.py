@@ -11,7 +11,8 @@ from .. import checks
 from .._types import Array
 from ..api import fit
 from ..data.inputs import as_source
-from ..fitting import as_problem, left_out_residuals
+from ..fitting import left_out_residuals
+from ..options import as_problem
 from ..streaming import Moments
 from .base import LinearModel, total_weight
 

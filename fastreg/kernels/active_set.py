@@ -62,7 +62,7 @@ def _refresh(s: ActiveSet, penalty: Penalty) -> float:
 
 @helper
 def _violators(s: ActiveSet, penalty: Penalty, found: Array) -> tuple[int, bool]:
-    """List the violating columns outside the factor. Return their count, and if any inside violate."""
+    """List the violators outside the factor. Return their count, and if there are any inside."""
     level, count, inside = rounding_level(s.coef, s.sd, s.y_sd), 0, False
     for j in range(len(s.coef)):
         allowed = level * s.sd[j] + SLACK * penalty.l1 * penalty.l1_weights[j]

@@ -29,7 +29,9 @@ def eliminate(L: Array, start: int, stop: int, first: int, last: int) -> float:
                     tile[down, across] = 0.0
             add_tile(tile, (0, 0), L, i, L, k, tiled)
             for c in range(np.uintp(k), np.uintp(min(k + TILE, last))):
-                for r in range(np.uintp(max(i, np.intp(c))), np.uintp(min(i + TILE, stop))):
+                for r in range(
+                    np.uintp(i if i > np.intp(c) else np.intp(c)), np.uintp(min(i + TILE, stop))
+                ):
                     value = L[r, c] - tile[np.intp(r) - i, np.intp(c) - k]
                     for t in range(np.uintp(tiled), c):
                         value -= L[r, t] * L[c, t]

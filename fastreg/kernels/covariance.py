@@ -40,10 +40,12 @@ def centre_in_place(sums: Array, size: int, about_mean: bool) -> float:
 
 @kernel
 def to_covariances(sums: Array, size: int, share: float, mean: Array) -> None:
-    """Overwrite the leading block with `share * sums - outer(mean, mean)`, from its lower triangle."""
+    """Make the leading block `share * sums - outer(mean, mean)`, from its lower triangle."""
     for near in range(0, size, 16):  # a strip at a time makes the mirrored writes whole cache lines
         for j in range(np.uintp(min(near + 16, size))):
-            for i in range(np.uintp(max(near, np.intp(j))), np.uintp(min(near + 16, size))):
+            for i in range(
+                np.uintp(near if near > np.intp(j) else np.intp(j)), np.uintp(min(near + 16, size))
+            ):
                 sums[i, j] = sums[j, i] = sums[i, j] * share - mean[i] * mean[j]
 
 

@@ -4,7 +4,7 @@ A step follows `anchor_correlation + (batch correlation at the point - the same 
 That is variance reduction, and needs no y. With a zero anchor and y given, it is the plain method.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,11 +13,11 @@ from .compile import inline, kernel
 from .descent import slope, take_step
 from .penalty import Penalty, clip
 from .simd import LANES, address_of, clamp, load, muladd, prefetch, splat, store, total
-from .storage import Compressed, DenseRows, add, dot, locate
+from .storage import add, dot, locate
 
 
 class Visits(NamedTuple):
-    X: DenseRows | Compressed
+    X: Any  # DenseRows or Compressed
     centre: Array  # what is left to subtract from X; empty for none
     y: Array  # empty with an anchor
     weights: Array  # averaging one over the visits; empty for none
@@ -134,7 +134,7 @@ def lazy_epoch(v: Visits, steps: Steps, penalty: Penalty, point: Array) -> None:
         stop, count = min(start + v.batch_size, len(v.order)), 0
         for i in v.order[start:stop]:
             for at in range(v.X.indptr[i], v.X.indptr[i + 1]):
-                j = np.intp(v.X.indices[at])
+                j: Any = np.intp(v.X.indices[at])
                 if last[j] <= taken:
                     point[j] = _catch_up(steps, penalty, j, point[j], taken - last[j])
                     delta[j], last[j], touched[count] = point[j] - steps.anchor[j], taken + 1, j

@@ -49,7 +49,7 @@ Rows = ByRows | ByColumns | ByMoments
 
 
 def evaluate(data: Rows, rows: Range, coef: Array, out: Array, scratch: Array) -> None:
-    """Write the evaluation over `rows` to `out`. `scratch` holds `data.block + len(coef)` values."""
+    """Write the evaluation over `rows` to `out`. `scratch` is `data.block + len(coef)` long."""
     raise NotImplementedError("only kernels can call this")
 
 

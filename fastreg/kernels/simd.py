@@ -179,7 +179,7 @@ def store(typer: Any, array: Any, index: Any, count: Any, value: Any) -> Any:
 
 @intrinsic
 def load_transposed(typer: Any, array: Any, i: Any, j: Any, last_row: Any, count: Any) -> Any:
-    """`count` columns of the square at `array[i, j]`, as vectors. Rows past `last_row` repeat it."""
+    """`count` columns of the square at `array[i, j]`. Rows past `last_row` repeat it."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         values, i, j, last_row, count = args

@@ -31,8 +31,8 @@ Outcome = tuple[int, Array, float, float, float, float]
 def needs_refinement(condition: float, unexplained: float, size: int) -> bool:
     """Whether a solve of the normal equations may have fewer than about twelve digits.
 
-    `unexplained` is the loss over the variance of y. When it is small, the loss has lost digits, and
-    the coefficients can be tiny beside y yet meaningful. A small problem is cheap to refine.
+    `unexplained` is the loss over the variance of y. When it is small, the loss has lost digits,
+    and coefficients can be tiny beside y yet meaningful. A small problem is cheap to refine.
     """
     square = condition * condition
     return square > 2500 or unexplained < 1e-6 or (size <= 1000 and square > 300 * unexplained**0.5)
@@ -102,7 +102,7 @@ def from_sums(
     p = len(shift) - 1
     work = np.zeros((p + SPARE_ROWS, p + 1))
     centre, coef = work[CENTRE], work[COEF]
-    sound = centre_in_place(sums, p + 1, intercept) > 0
+    sound = 1e-20 < centre_in_place(sums, p + 1, intercept) < 1e20  # or products lose range
     for j in range(p + 1):
         sound &= SMALLEST_SQUARE < sums[j, j] < LARGEST_SQUARE
         sound &= sums[p + 1, j] ** 2 <= FAR_SHIFT * sums[j, j]

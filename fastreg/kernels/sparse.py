@@ -10,7 +10,7 @@ from .storage import Compressed
 
 
 @kernel
-def inspect(X: Compressed, lines: Range) -> tuple[int, int]:
+def inspect(X: Compressed, lines: Range) -> tuple[np.uint64, int]:
     """The largest index in these lines, and how many indices fail to exceed the one before."""
     first, last = lines
     indices = X.indices[X.indptr[first] : X.indptr[last]]
@@ -31,7 +31,7 @@ def inspect(X: Compressed, lines: Range) -> tuple[int, int]:
 def sums(
     X: Compressed, across: bool, lines: Range, weights: Array, other: Array, size: int
 ) -> Array:
-    """The weighted sums of x, x**2 and x * other: for each line, or `across` them for each index."""
+    """The weighted sums of x, x**2 and x * other: by line, or `across` them by index."""
     out = np.zeros((size, 3))
     for line in range(lines[0], lines[1]):
         values = squares = products = 0.0

@@ -109,7 +109,7 @@ _LASSO = ["auto", "gd", "sgd", "numpy.gd", "numpy.cd"]
 
 
 def yardsticks(task: Task) -> list[str]:
-    """Whose time the speed-ups are relative to: the first of these that finishes with a right answer."""
+    """Speed-ups are over the first of these that can solve the problem."""
     return (
         ["sklearn"]
         if task.sparse

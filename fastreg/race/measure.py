@@ -39,7 +39,7 @@ class Judge:
         )
 
     def error(self, answer: Any) -> float:
-        """Relative to the accurate coefficients; if they may not be unique, to the fitted values."""
+        """Relative, in the coefficients; or in the fitted values if those may not be unique."""
         coef, best = np.asarray(getattr(answer, "coef", answer), float), self.best.coef
         if coef.shape != best.shape:
             raise SkipError(f"returned shape {coef.shape}, not {best.shape}")
@@ -64,7 +64,8 @@ def _timed(call: Callable[[], Any]) -> tuple[Any, float, float]:
 
 
 def _samples(call: Callable[[], Any], seconds: float) -> Array:
-    times, end = [], time.perf_counter() + seconds
+    times: list[float] = []
+    end = time.perf_counter() + seconds
     while len(times) < 3 or time.perf_counter() < end:
         start = time.perf_counter()
         call()

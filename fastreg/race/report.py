@@ -88,7 +88,8 @@ class Comparison(list[Record]):
     def __repr__(self) -> str:
         lines = [
             self.machine,
-            f"Iterative solvers are timed to an error of {self.accuracy:g}; a larger one is marked WRONG.",
+            f"Iterative solvers are timed to an error of {self.accuracy:g}; "
+            "a larger one is marked WRONG.",
         ]
         for (n, p, label), group in groupby(
             self, lambda r: (r["rows"], r["columns"], problem_label(r))

@@ -18,7 +18,10 @@ from .measure import Judge, measure
 from .report import Comparison, Record
 
 SHAPES = [(100, 5), (1000, 10), (10_000, 30), (100_000, 50), (500_000, 20), (10_000, 300)]
-_MEASURED = "seconds spread rows_per_second gb_per_second speedup baseline error correct passes seconds_per_pass compile_seconds"
+_MEASURED = (
+    "seconds spread rows_per_second gb_per_second speedup baseline error correct passes "
+    "seconds_per_pass compile_seconds"
+)
 
 
 def parse_shape(shape: Any) -> tuple[int, int]:
@@ -112,7 +115,7 @@ def _race(
         found = entered or measure(KNOWN[name], task, judge, accuracy, limit)
         if found.get("seconds") and (baseline is None or found["correct"]):
             baseline, reference = name, found["seconds"]
-            if found["correct"] or not task.l1 and n >= p:
+            if found["correct"] or (not task.l1 and n >= p):
                 break
     size = X.size * (X.dtype.itemsize + 4 * task.sparse)
     for record in records:

@@ -79,7 +79,7 @@ class Auto(Solver):
 
 
 def direct_cost(problem: Problem) -> float:
-    """A direct solve in passes over the data: zero if it is surely best, infinite if it cannot fit."""
+    """A direct solve in passes: zero if it is surely best, infinite if it cannot fit."""
     data = problem.data
     if data.has_gram:
         return 0.0

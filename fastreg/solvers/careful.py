@@ -33,7 +33,7 @@ def redo_carefully(
     rows: Array,
     solution: Solution,
 ) -> None:
-    """Solve these rows of `solution` again on `columns`, or else trust only what their gaps prove."""
+    """Solve these rows of `solution` again on `columns`, or trust only what their gaps prove."""
     data, centred, skip = problem.data, problem.centred(), int(problem.intercept)
     columns = np.arange(data.p) if data.p <= LARGEST else columns
     if len(columns) > LARGEST or not data.has_rows:

@@ -65,14 +65,14 @@ class Cholesky(DirectSolver):
             self.name, coef, problem.intercepts(coef, slice(None), centred), loss
         )
         unexplained = float((loss / (centred.yy + 1e-300)).min(where=centred.yy > 0, initial=1.0))
+        inexact = factor.error > 1e-10 or needs_refinement(
+            factor.condition, unexplained, data.n * data.p
+        )
         if not data.has_rows:
             if factor.error > 1e-6 or not _explains_dependent_columns(centred, factor, ridge, coef):
                 solution.converged[:], solution.advice = False, _ONE_PASS_IS_NOT_ENOUGH
-        elif factor.error > 1e-10 or needs_refinement(
-            factor.condition, unexplained, data.n * data.p
-        ):
-            if not refine(problem, centred, ridge, factor, solution):
-                return None
+        elif inexact and not refine(problem, centred, ridge, factor, solution):
+            return None
         minimise_norm(factor, centred.centre, solution)
         if l2 > 0:
             error = factor.error / factor.condition**2
@@ -135,7 +135,7 @@ def _pivoted_factor(problem: Problem, centred: Centred, ridge: Array) -> Factor 
 def _confirm_null_vectors(
     problem: Problem, ridge: Array, factor: Factor, null: Array, levels: Array
 ) -> bool:
-    """Refine the rows of `null` in place, and tell whether X sends each to within rounding of zero."""
+    """Refine the rows of `null` in place, and tell whether X sends each to zero, up to rounding."""
     if problem.evenly_weighted is not problem.data or len(null) == 0:
         return False
     for _ in range(3):

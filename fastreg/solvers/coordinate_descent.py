@@ -7,6 +7,7 @@ import numpy as np
 
 from .._types import Array
 from ..data.dense import READ
+from ..data.threads import SLICE
 from ..kernels.penalty import Penalty
 from ..kernels.storage import GramColumns
 from ..kernels.sweep import Columns, sweep
@@ -69,16 +70,12 @@ class _Sweeps(Iteration):
             self.columns, self.residual = swept.columns, swept.residual(self.point[:-1])
 
     def step(self, count: int) -> None:
-        order = np.tile(np.arange(self.data.p), count)
-        for part in np.array_split(order, 1 + int(count * self.seconds * 4)):
+        p, coef, residual = self.data.p, self.point[:-1], self.residual
+        visits = max(min(int(p * SLICE / self.seconds), 1 << 16), 1)  # to columns, in one call
+        for start in range(0, count * p, visits):
+            order = np.arange(start, min(start + visits, count * p)) % p
             self.mean, _ = sweep(
-                self.columns,
-                self.penalty,
-                part,
-                self.point[:-1],
-                self.residual,
-                self.mean,
-                self.columns.spread,
+                self.columns, self.penalty, order, coef, residual, self.mean, self.columns.spread
             )
         self._evaluation = None
 

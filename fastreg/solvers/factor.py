@@ -86,7 +86,7 @@ def scaled_gram(gram: Array, ridge: Array, live: Array) -> tuple[Array, Array]:
 
 
 def _factor_panel(matrix: Array, start: int, stop: int) -> bool:
-    """On the pool. LAPACK is no faster, and its threads would go on spinning through the next pass."""
+    """On the pool: LAPACK is no faster, and its threads would spin through the next pass."""
 
     def left_of_diagonal(a: int, b: int) -> float:
         return cholesky.eliminate(matrix, start + a, start + b, 0, start)

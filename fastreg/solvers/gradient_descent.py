@@ -68,7 +68,7 @@ class _Descent(Iteration):
         self.operand, self.lowest = self._operand(), self.objective()
 
     def _operand(self) -> tuple[Rows, int, float] | None:
-        """What the compiled loop reads, unless each pass is worth spreading over threads or workers."""
+        """What the compiled loop reads, unless each pass is worth threads or workers."""
         data, block = self.data, self.data.block
         if data.has_gram and self.problem.prefers_gram(1):
             self.seconds = 3e-8 + READ * data.p**2
@@ -106,7 +106,7 @@ class _Descent(Iteration):
 
 
 def inverse_curvature(problem: Problem, penalty: Penalty, point: Array) -> Array:
-    """Each coefficient's scale for a step. Those of constant columns are settled here, in `point`."""
+    """Each coefficient's scale for a step. Constant columns are settled here, in `point`."""
     sd = problem.centred().sd
     point[:-1] = np.where(sd > 0, point[:-1], np.clip(0.0, penalty.low, penalty.high))
     return np.divide(1.0, sd**2 + problem.ridge(penalty.l2), out=np.zeros(len(sd)), where=sd > 0)

@@ -1,4 +1,4 @@
-"""The one loop that gives every iterative solver its stopping rule, history, progress and Ctrl-C."""
+"""The one loop that gives iterative solvers their stopping rule, history, progress and Ctrl-C."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -184,7 +184,7 @@ def _require_room(controls: Controls, iterations: int, p: int) -> None:
 
 
 def top_eigenvalue(times: Callable[[Array], Array], size: int, rounds: int) -> float:
-    """The largest eigenvalue of a positive semi-definite operator, from below, by the power method."""
+    """The largest eigenvalue of a semi-definite operator, from below, by the power method."""
     vector, value = np.random.default_rng(0).standard_normal(size) + 0.5, 0.0
     for _ in range(rounds):
         vector = times(vector / (np.sqrt((vector**2).sum()) or 1.0))

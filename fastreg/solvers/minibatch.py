@@ -1,26 +1,22 @@
 """Mini-batch descent: the textbook iteration, or a variance-reduced one that needs no tuning."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
 
-from .._types import NONE, Array, frozen
+from .._types import Array
 from ..checks import optional_count, optional_positive
-from ..data import threads
-from ..data.block import Block, Matrix
+from ..data.block import Block
 from ..data.sparse import Sparse
 from ..kernels import epoch as kernels
 from ..kernels.penalty import Penalty, penalty_value
-from ..kernels.storage import DenseColumns
 from ..problem import Problem
+from .epoch import Epoch, visit_block
 from .gradient_descent import inverse_curvature, raw_curvature
 from .iterative import Iteration, IterativeSolver, top_eigenvalue
 
 TEXTBOOK_BATCH = 32
-# The step shrinks towards the end of a long epoch, to let its noise settle: {until: factor}.
-FADING = {0.6: 1.0, 0.8: 0.35, 1.0: 0.08}
 HEAVY = 3  # a row with more than this many times the mean curvature is split over several visits
 LAZY_FROM = 48  # columns for each non-zero of a batch, from which updating them all costs too much
 
@@ -64,95 +60,6 @@ class MiniBatch(IterativeSolver):
         )
 
 
-@dataclass
-class _Epoch:
-    """All that a block needs to take its part in an epoch."""
-
-    penalty: Penalty
-    steps: kernels.Steps
-    centre: Array
-    batch_size: int
-    kernel: str  # by name, as a pickled kernel would lose its cache
-    mean_weight: float
-    target: int | None  # None with an anchor
-    scale: Array = field(default_factory=lambda: np.empty(0))  # of columns, to find heavy rows
-    heavy: float = np.inf
-    plan: tuple[Array, Array] | None = None  # kept between epochs if the data are resident
-    keeps_plan: bool = False
-
-
-State = tuple[Array, np.random.Generator | None]
-
-
-def _plan(block: Block, X: Matrix, epoch: _Epoch) -> tuple[Array, Array]:
-    """The rows to visit, and each row's weight at a visit."""
-    weights = block.weights / epoch.mean_weight
-    if epoch.heavy == np.inf:
-        return np.flatnonzero(weights) if len(weights) else np.arange(X.n), frozen(weights)
-    weights = weights if len(weights) else np.ones(X.n)
-    curvature = weights * X.row_norms(epoch.centre, epoch.scale)
-    if len(block.weights) == 0 and curvature.max() <= epoch.heavy:
-        return np.arange(X.n), NONE
-    visits = np.maximum(np.ceil(curvature / epoch.heavy), weights > 0).astype(np.intp)
-    stretch = visits.sum() / max(np.count_nonzero(visits), 1)
-    return np.repeat(np.arange(X.n), visits), frozen(weights * stretch / np.maximum(visits, 1))
-
-
-def _run_epoch(block: Block, state: State, epoch: _Epoch) -> State:
-    (start, rng), centred = state, epoch.centre.any()
-    X = (block.X.raw if isinstance(block.X, Sparse) and not centred else block.X).row_major
-    order, weights = plan = epoch.plan or _plan(block, X, epoch)
-    if epoch.keeps_plan:
-        epoch.plan = plan
-    if rng is not None:
-        order = kernels.shuffled(order, rng.random(len(order)))
-    y, storage = NONE if epoch.target is None else block.y(epoch.target), X.storage(epoch.centre)
-    assert not isinstance(storage, DenseColumns)
-    visits = kernels.Visits(
-        storage,
-        X.leftover(epoch.centre) if centred else np.empty(0),
-        y,
-        weights,
-        order,
-        epoch.batch_size,
-        2 + min(512 * X.n // (X.stored + 1), 12),
-    )
-    # With steps to spare, each thread takes a share of the rows, and their points are averaged.
-    shares = max(min(threads.thread_count(), int(len(order) / (50 * epoch.heavy))), 1)
-    orders, points = np.array_split(order, shares), np.tile(start, (shares, 1))
-    row_seconds = (
-        4 * X.pass_seconds / X.n + 4e-10 * X.p * (epoch.kernel == "epoch") / epoch.batch_size
-    )
-    for part, factor in _stages(len(orders[0]), epoch, row_seconds):
-        steps = epoch.steps._replace(size=factor * epoch.steps.size)
-
-        def advance(
-            first: int, last: int, part: slice = part, steps: kernels.Steps = steps
-        ) -> None:
-            for at in range(first, last):
-                getattr(kernels, epoch.kernel)(
-                    visits._replace(order=orders[at][part]), steps, epoch.penalty, points[at]
-                )
-
-        threads.run(advance, shares, shares * (part.stop - part.start) * row_seconds, multiple=1)
-    return np.clip(
-        points.mean(axis=0),
-        np.append(epoch.penalty.low, -np.inf),
-        np.append(epoch.penalty.high, np.inf),
-    ), rng
-
-
-def _stages(count: int, epoch: _Epoch, row_seconds: float) -> Iterator[tuple[slice, float]]:
-    """Runs of whole batches, short enough for Ctrl-C, each with its factor on the step."""
-    batches = -(-count // epoch.batch_size)
-    longest = epoch.batch_size * max(int(threads.SLICE / row_seconds / epoch.batch_size), 1)
-    fading, start = FADING if epoch.target is None and batches > 100 else {1.0: 1.0}, 0
-    for until, factor in fading.items():
-        stop = epoch.batch_size * round(until * batches)
-        yield from ((slice(a, min(a + longest, stop)), factor) for a in range(start, stop, longest))
-        start = stop
-
-
 def _stored_per_row(problem: Problem) -> float:
     block = problem.data.block
     return problem.data.p if block is None else max(block.X.stored / block.X.n, 1.0)
@@ -169,7 +76,7 @@ def _is_lazy(problem: Problem, batch_size: int | None) -> bool:
 
 
 class _Epochs(Iteration):
-    epoch: _Epoch
+    epoch: Epoch
 
     def __init__(
         self,
@@ -186,7 +93,7 @@ class _Epochs(Iteration):
 
     def run_epoch(self, point: Array) -> Array:
         self.epoch.keeps_plan = self.data.resident
-        point, self.rng = self.data.fold(_run_epoch, (point, self.rng), self.rng, self.epoch)
+        point, self.rng = self.data.fold(visit_block, (point, self.rng), self.rng, self.epoch)
         return point
 
 
@@ -204,7 +111,7 @@ class _Plain(_Epochs):
         if data.sparse and not (penalty.l1 or problem.bounds or np.ptp(problem.ridge(penalty.l2))):
             kernel = "shrinking_epoch"
         steps = kernels.Steps(sizes, zeros, zeros)
-        self.epoch = _Epoch(
+        self.epoch = Epoch(
             penalty, steps, self.centre, batch_size, kernel, data.weight / data.n, target
         )
         self.start = self.point
@@ -262,7 +169,7 @@ class _VarianceReduced(_Epochs):
         )
         sizes = scale / (2 * (top + heavy / batch_size))
         steps = kernels.Steps(sizes, self.point, self.point)
-        self.epoch = _Epoch(
+        self.epoch = Epoch(
             penalty,
             steps,
             self.centre,

@@ -58,7 +58,7 @@ class Optimality:
     def measure(
         self, coef: Array, correlation: Array, loss: float, excess: float
     ) -> tuple[bool, float]:
-        """Whether `tol` is met, and a proven gap or NaN. `excess` is what a better intercept gains."""
+        """Whether `tol` is met, and a proven gap or NaN. `excess` is the intercept's part of it."""
         sd, penalty = self.centred.sd, self.penalty
         objective = loss + kernels.penalty_value(penalty, coef)
         allowed = tolerated(self.tol, objective, self.yy) - excess
@@ -72,7 +72,7 @@ class Optimality:
             square = float((pulls**2 / self.diagonal).sum())
             if not self.uses_gram:
                 vanished = allowed >= 0 and np.all(np.abs(pulls) <= level * sd)
-                met = legible and (square <= ASSUMED_CURVATURE * allowed or vanished)
+                met = legible and (square <= ASSUMED_CURVATURE * allowed or bool(vanished))
             elif square <= len(sd) * allowed or "_factor" in vars(self):  # else it cannot be met
                 met, bound = self._by_curvature(pulls, allowed, level)
                 met, gap = met and (legible or bound < np.inf), min(gap, bound)

@@ -94,9 +94,9 @@ def _solve_descending(
         found = decompositions or [(s, order[at]) for s, at in spectra(problem, ordered.l2[:count])]
         found = [(s, at[rank[at] < count]) for s, at in found if (rank[at] < count).any()]
         back = np.argsort(rank[np.concatenate([at for _, at in found])])
-        back = slice(None) if (np.diff(back) == 1).all() else back
+        rows = slice(None) if (np.diff(back) == 1).all() else back
         heads = [
-            Solution.stack([s.solve(grid.l2[at], t) for s, at in found]).take(back) for t in targets
+            Solution.stack([s.solve(grid.l2[at], t) for s, at in found]).take(rows) for t in targets
         ]
     elif count and engine and not is_smooth(problem, grid) and not controls.needs_iterations:
         l1, l2 = ordered.l1[:count], ordered.l2[:count]

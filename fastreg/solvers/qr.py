@@ -106,7 +106,7 @@ def qr_factor(
 
 
 def accurate_factor(problem: Problem, l2: float) -> tuple[Factor, Array | None]:
-    """A factor good to about ten digits unrefined; and if that took QR, the targets in its basis."""
+    """A factor good to ten digits unrefined; and if that took QR, the targets in its basis."""
     factor = cholesky_factor(problem, l2)
     if factor and (factor.error < 1e-10 or not problem.data.has_rows):
         return factor, None

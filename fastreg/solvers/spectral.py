@@ -16,7 +16,7 @@ from .factor import minimise_norm
 from .qr import accurate_factor
 from .wide import Reduction, RowSpace, is_wide, reduce_columns
 
-ACCURACY = 1e-10  # a decomposition serves the penalties at which its error is below this
+ACCURACY = 1e-10  # a decomposition serves the penalties at which its error is about this or less
 
 
 class Spectrum(ABC):
@@ -101,7 +101,7 @@ def _left_out_residuals(
     spectrum: tuple[Array, ...],
     model: tuple[Array, float, bool],
 ) -> list[Array]:
-    (basis, *diagonal, l2), (centre, y_centre, intercept) = spectrum, model
+    (basis, c, a, b, l2), (centre, y_centre, intercept) = spectrum, model
     shares = (block.weights if len(block.weights) else np.ones(block.X.n)) / weight
     X = block.X if isinstance(block.X, Dense) else block.X.row_major
     y, out = block.y(target) - y_centre, np.empty((X.n, len(l2)))
@@ -109,12 +109,12 @@ def _left_out_residuals(
 
     @np.errstate(all="ignore")
     def fill(start: int, stop: int) -> None:
-        for rows in (slice(a, min(a + step, stop)) for a in range(start, stop, step)):
+        for rows in threads.slices(start, stop, step):
             with threads.serial():
                 Z = np.ascontiguousarray(
                     Dense(np.asarray(X.rows(rows).to_array())).times(basis, centre)
                 )
-            leverage, fitted = spectral_sums(Z, *diagonal, l2, 1 - rescale * shares[rows])
+            leverage, fitted = spectral_sums(Z, c, a, b, l2, 1 - rescale * shares[rows])
             slack = (1 - intercept * shares[rows, None]) - shares[rows, None] * leverage
             np.divide(y[rows, None] - fitted, slack, out=out[rows])
             if slack.min() < 1e-6:
@@ -133,7 +133,7 @@ class RowSpectrum(Spectrum):
         self.b, self.targets = np.ones(len(self.a)), space.targets @ self.vectors
 
     def serves(self, l2: Array) -> Array:
-        return np.asarray(8 * EPS * self.a[-1] < ACCURACY * (self.a[0] + l2)) & (l2 > 0)
+        return np.asarray(EPS * self.a[-1] < 30 * ACCURACY * (self.a[0] + l2)) & (l2 > 0)
 
     def solve(self, l2: Array, target: int) -> Solution:
         rotated = self.targets[target] / (self.a + l2[:, None])

@@ -140,9 +140,9 @@ class Sweeps(Swept):
     def _allowance(self, penalty: Penalty, coef: Array) -> Array:
         """How far each column may be from its optimality condition."""
         level = penalties.rounding_of_correlations(coef, self.sd, self.yy**0.5)
-        return np.asarray(
-            4 * level * self.sd + self.violation / 2 * penalty.l1 * penalty.l1_weights + 1e-300
-        )
+        threshold = penalty.l1 * penalty.l1_weights / 2
+        scale = np.where(threshold > 0, threshold, 1e-4 * self.sd * self.yy**0.5)
+        return np.asarray(4 * level * self.sd + self.violation * scale + 1e-300)
 
     def _assess(self, penalty: Penalty, coef: Array, report: Array) -> bool:
         found = (

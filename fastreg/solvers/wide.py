@@ -9,7 +9,7 @@ from .. import memory
 from .._types import Array
 from ..data.block import Block
 from ..data.dense import Dense
-from ..data.source import InMemory
+from ..data.in_memory import InMemory
 from ..errors import UnsuitableSolverError
 from ..kernels.penalty import EPS
 from ..kernels.tile import TILE
@@ -60,7 +60,9 @@ class RowSpace:
         p = len(self.scale)
         out = np.zeros((len(dual) + TILE, p + TILE))
         self.block.X.transposed_times(dual * self.root_weights, self.centred.centre, out)
-        return out[: len(dual), :p] * self.scale
+        coef = out[: len(dual), :p]
+        coef *= self.scale
+        return coef
 
     def fitted(self, coef: Array) -> Array:
         """`coef @ A.T`"""

@@ -126,7 +126,7 @@ class WorkingSet:
         if self.problem.data.sparse:
             return size > 600 and size**2 > 6 * matrix.stored
         return size > 4 * matrix.n and (
-            size > 4000 or np.count_nonzero(self.coef) > max(4 * matrix.n, 300)
+            size > 4000 or int(np.count_nonzero(self.coef)) > max(4 * matrix.n, 300)
         )
 
     def _solve_inside(
@@ -242,5 +242,8 @@ class WorkingSet:
                 problem, self.target, columns, l1, l2, np.flatnonzero(doubtful), solution
             )
         if (reports[:, STATUS] == EXHAUSTED).any():
-            solution.advice = f"Coordinate descent stopped short of the optimum after {self.max_iter:,} iterations. Raise max_iter."
+            solution.advice = (
+                "Coordinate descent stopped short of the optimum "
+                f"after {self.max_iter:,} iterations. Raise max_iter."
+            )
         return solution

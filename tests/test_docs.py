@@ -1,0 +1,52 @@
+"""Run the code in the README, the docs and the docstrings.
+
+As a script, this redraws the tutorial's pictures: python tests/test_docs.py
+"""
+
+import doctest
+import re
+from contextlib import chdir
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import pytest
+
+import fastreg
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(page):
+    return re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL)
+
+
+def run(page, folder):
+    names = {}
+    with chdir(folder):
+        for block in blocks(page):
+            exec(compile(block, page.name, "exec"), names)
+    plt.close("all")
+    return names
+
+
+@pytest.mark.parametrize("page", filter(blocks, PAGES), ids=lambda page: page.name)
+def test_code_runs(page, tmp_path):
+    assert "fastreg" in run(page, tmp_path)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links(page):
+    targets = re.findall(r"\]\(([\w./-]+)(?:#[\w-]+)?\)", page.read_text("utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_docstrings():
+    assert all(getattr(fastreg, name).__doc__ for name in fastreg.__all__)
+    for module in (fastreg.api, fastreg.streaming):
+        failed, tried = doctest.testmod(module)
+        assert tried and not failed
+
+
+if __name__ == "__main__":
+    run(ROOT / "docs" / "tutorial.md", ROOT / "docs" / "images")
