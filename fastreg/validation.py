@@ -33,7 +33,11 @@ class Validator:
     def share_moments(self) -> None:
         """Take each fold's moments in one pass. Their sums then stand for every training set."""
         data, labels = self.problem.data, self.folds.labels
-        if labels is not None and self.folds.count * (data.p + 30) ** 2 < 1 << 25:
+        if (
+            labels is not None
+            and data.p < data.n
+            and self.folds.count * (data.p + 30) ** 2 < 1 << 25
+        ):
             self._moments = data.group_statistics(labels, self.folds.count)
 
     def _splits(self) -> Iterator[tuple[Source, Source, float]]:

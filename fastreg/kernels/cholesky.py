@@ -9,6 +9,7 @@ from .storage import row_add, row_dot
 from .tile import TILE, add_tile
 
 SPARE_ROWS = TILE
+PANEL = 64  # rows factored together, which stay in cache
 SMALLEST_PIVOT = 1e-14  # relative to the diagonal; below it a pivot is rounding error
 
 
@@ -49,7 +50,11 @@ _eliminate = as_helper(eliminate)
 @helper
 def extend(L: Array, start: int, stop: int) -> float:
     """Factor rows `start:stop`, which hold the matrix's rows, given the factor above them."""
-    return _eliminate(L, start, stop, 0, stop)
+    smallest = 1.0
+    for first in range(start, stop, PANEL):
+        last = min(first + PANEL, stop)
+        smallest = min(smallest, _eliminate(L, first, last, 0, last))
+    return smallest
 
 
 @helper

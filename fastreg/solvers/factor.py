@@ -14,7 +14,7 @@ from ..kernels import cholesky, covariance
 from ..kernels.penalty import EPS
 from ..problem import Centred, Problem, Solution
 
-PANEL = 96  # rows factored together, which stay in cache
+PANEL = 2 * cholesky.PANEL  # for two threads
 SMALL = 10_000  # values of X, up to which double-double refinement costs next to nothing
 
 
