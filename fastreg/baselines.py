@@ -81,7 +81,7 @@ def gradient_descent(
     Parameters
     ----------
     X, y, l2
-        As for `inverse`.
+        As for `inverse`, with one target.
     l1, max_iter, init
         As for `fastreg.fit`.
     step, subgradient
@@ -122,7 +122,7 @@ def coordinate_descent(
     Parameters
     ----------
     X, y, l2
-        As for `inverse`.
+        As for `inverse`, with one target.
     l1, max_iter, init
         As for `fastreg.fit`.
     tol : float, default 1e-8

@@ -85,9 +85,11 @@ def _in_range(
         except OutOfRangeError as error:
             if error.unit is None or controls.needs_iterations:
                 raise
-            return run(
-                problem.in_units_of(error.unit), replace(controls, init=None), *args, **kwargs
-            )
+            if controls.init is not None:
+                controls = replace(
+                    controls, init=controls.init * np.append(np.full(problem.data.p, error.unit), 1)
+                )
+            return run(problem.in_units_of(error.unit), controls, *args, **kwargs)
 
     return guarded
 

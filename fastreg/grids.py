@@ -27,7 +27,7 @@ class GridRequest:
                 f"l1_ratio must be above 0 and at most 1, but it is {l1_ratio}. "
                 'For ridge, use l2="auto".'
             )
-        if self.ratio is not None and (self.l2 is None or l2_is_grid or self.l2 != 0):
+        if self.ratio is not None and (l2_is_grid or self.l2 != 0):
             raise ValueError("l1_ratio sets l2, so give one or the other.")
         lengths = {
             len(values) for values in (self.l1, self.l2) if values is not None and values.ndim

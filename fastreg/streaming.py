@@ -201,6 +201,8 @@ class Moments:
         -------
         Path
         """
+        if options.get("history"):
+            raise ValueError("A path has no history. Use fit for one penalty.")
         request = GridRequest(l1, l2, l1_ratio, n_penalties, min_ratio)
         problem, controls = self._problem(**options)
         with requested(progress):

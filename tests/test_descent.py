@@ -121,6 +121,12 @@ def test_history_precedes_each_update(solver, shape):
     assert fastreg.fit(X, y, l2=1, solver=solver, history="loss").history.coef is None
 
 
+def test_history_does_not_change_the_answer_of_auto():
+    X, y = problem(50, 3)
+    X = np.column_stack([X, 10 * X[:, 0], X[:, 1] + 1e-9 * y])
+    assert_allclose(fastreg.fit(X, y, history=True).coef, fastreg.fit(X, y).coef)
+
+
 def test_history_of_many_targets():
     X, y = problem(50, 4)
     fit = fastreg.fit(X, np.column_stack([y, X[:, 0]]), solver="gd", history=True)

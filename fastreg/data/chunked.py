@@ -46,6 +46,8 @@ class Chunked(Source):
         step = max(CHUNK_VALUES // self.p, 1)
         edges = np.cumsum([0, *rows]) if rows else np.r_[0 : self.n : step, self.n]
         self.pieces = {i: slice(a, b) for i, (a, b) in enumerate(pairwise(edges)) if b > a}
+        if isinstance(weights, np.ndarray):
+            self.n = int(np.count_nonzero(weights))
         self.pass_seconds = 4 * READ * self.n * self.p + 1e-3 * len(self.pieces)
         self.gram_seconds = self.pass_seconds + self.p**2 * (
             MULTIPLY * self.n / 2 + 20 * READ * len(self.pieces)

@@ -1,6 +1,7 @@
 """Which solver runs, and why."""
 
 from contextlib import suppress
+from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
@@ -64,18 +65,30 @@ class Auto(Solver):
         if l1 > 0 or problem.bounds:
             return CoordinateDescent().solve(problem, l1, l2, controls)
         if controls.needs_iterations:
-            return ConjugateGradient().solve(problem, l1, l2, controls)
+            return self._with_iterations(problem, l2, controls)
         passes = direct_cost(problem)
         if passes > CG_PASSES:
             # Past the cost of a direct solve, switching to one at most doubles the time.
             solution = _iterate(
-                problem, l2, None if passes == np.inf else int(passes), controls.tol
+                problem, l2, controls.max_iter if passes == np.inf else int(passes), controls.tol
             )
             if solution.converged.all() or passes == np.inf:
                 return solution
         with suppress(UnsuitableSolverError):
             return NormalEquations().solve_smooth(problem, l2)
         return Orthogonal().solve_smooth(problem, l2)
+
+    def _with_iterations(self, problem: Problem, l2: float, controls: Controls) -> Solution:
+        """Conjugate gradients. Unless they are cut short, a direct solve has the last word.
+
+        They may end at another minimiser than the shortest, or stall on ill-conditioned data.
+        """
+        scaled = l2 > 0 or not is_wide(problem)
+        found = ConjugateGradient(scaled).solve(problem, 0.0, l2, controls)
+        if controls.tol == 0 or (controls.max_iter is not None and not found.converged.all()):
+            return found
+        exact = self.solve(problem, 0.0, l2, Controls(controls.tol))
+        return replace(exact, solver=found.solver, n_iter=found.n_iter, history=found.history)
 
 
 def direct_cost(problem: Problem) -> float:

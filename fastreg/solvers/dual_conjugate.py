@@ -85,4 +85,6 @@ def _result(
     )
     solution.n_iter[0], solution.gap[0] = done, gap + 16 * EPS * dot(y, y)
     solution.converged[0] = gap <= 2 * tolerated(tol, l2 * dot(dual, y), dot(y, y))
+    if not solution.converged[0]:
+        solution.advice = f"Conjugate gradients stopped short after {done:,} steps. Raise max_iter."
     return solution

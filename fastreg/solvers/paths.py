@@ -85,7 +85,7 @@ def _solve_descending(
     decompositions: Decompositions | None,
 ) -> list[Solution]:
     ordered, targets = grid[order], range(problem.data.k)
-    # Unpenalised and plain ridge ends have one right answer, which only a direct solver promises.
+    # With no penalty at all the answer is that of minimum norm, which takes a direct solver.
     direct = ordered.l1 + ordered.l2 == 0 if problem.bounds is None else np.zeros(len(grid), bool)
     count = len(grid) - int(direct.sum())
     engine = isinstance(solver, Auto) or solver == CoordinateDescent()
