@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from ._types import Array
+from ._types import Array, frozen
 from .data import threads
 from .data.convert import rounding_of
-from .data.dense import MULTIPLY, READ
+from .data.dense import MULTIPLY, READ, Dense
 from .kernels import small
 from .kernels.products import gram
-from .kernels.small import COEF, HAND_OVER, REFINE
+from .kernels.small import CENTRE, COEF, HAND_OVER, REFINE
 from .results import Fit
 
 # Limits on n * p * (p + 20). Past the second, the general route's overhead no longer shows.
@@ -46,6 +46,14 @@ def _on_threads(
     return small.from_sums(sums, shift, len(y), l2, intercept, rounding)
 
 
+def _refine_on_threads(
+    values: Array, flipped: bool, y: Array, weights: Array, l2: float, intercept: bool, work: Array
+) -> tuple[float, float, float]:
+    X = Dense(values if flipped else values.T)
+    sums = X.evaluate_precisely(frozen(y), frozen(weights), work[CENTRE, :-1], work[COEF]).parts
+    return small.correct(sums, len(y), weights, l2, intercept, work)
+
+
 def small_fit(X: Any, y: Any, weights: Any, l2: Any, intercept: bool) -> Fit | None:
     if X.ndim != 2 or (rounding := _ROUNDING.get(X.dtype)) is None:
         return None
@@ -72,9 +80,8 @@ def small_fit(X: Any, y: Any, weights: Any, l2: Any, intercept: bool) -> Fit | N
     if verdict == HAND_OVER:
         return None
     if verdict == REFINE:
-        offset, loss, penalty = small.refine(
-            values, not by_columns, y, weights, l2, intercept, work
-        )
+        refine = small.refine if size <= ONE_THREAD else _refine_on_threads
+        offset, loss, penalty = refine(values, not by_columns, y, weights, l2, intercept, work)
     coef = work[COEF, :p].copy()
     coef.setflags(write=False)
     fit = object.__new__(Fit)  # the dataclass's own constructor would take longer than the kernel

@@ -212,6 +212,12 @@ def test_degenerate_problems(solver):
         assert_allclose([*fit.coef, fit.intercept], [0, 0, 0, b.mean()], atol=1e-13)
 
 
+def test_a_mid_sized_fit_is_refined_too():
+    year = np.tile(np.arange(21.0), 10_000)[:, None] ** np.arange(1, 6)
+    fit = fastreg.fit(year, 1 + year.sum(axis=1), weights=1 + np.arange(len(year)) % 2)
+    assert_allclose([*fit.coef, fit.intercept], 1, 1e-12)
+
+
 def test_the_loss_of_a_nearly_perfect_fit():
     X, y = problem(30_000, 20, noise=1e-7)
     fit = fastreg.fit(X, y)

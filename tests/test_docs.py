@@ -30,7 +30,7 @@ def run(page, folder):
     return names
 
 
-@pytest.mark.parametrize("page", filter(blocks, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: page.name)
 def test_code_runs(page, tmp_path):
     assert "fastreg" in run(page, tmp_path)
 

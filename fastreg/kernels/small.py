@@ -132,10 +132,18 @@ _first_shift, _from_sums = as_helper(first_shift), as_helper(from_sums)
 def refine(
     values: Array, flipped: bool, y: Array, weights: Array, l2: float, intercept: bool, work: Array
 ) -> tuple[float, float, float]:
+    """`dense_evaluation` and `correct` on one thread."""
+    sums = dense_evaluation(values, flipped, y, weights, work[CENTRE, :-1], work[COEF], 0, len(y))
+    return _correct(sums, len(y), weights, l2, intercept, work)
+
+
+@kernel
+def correct(
+    sums: Array, n: int, weights: Array, l2: float, intercept: bool, work: Array
+) -> tuple[float, float, float]:
     """One step of refinement on the result of `least_squares`: the intercept, loss and penalty."""
     p, coef, step = work.shape[1] - 1, work[COEF], np.empty(work.shape[1])
-    sums = dense_evaluation(values, flipped, y, weights, work[CENTRE, :p], coef, 0, len(y))
-    weight = 0.0 if len(weights) else float(len(y))
+    weight = 0.0 if len(weights) else float(n)
     for value in weights:
         weight += value
     for j in range(p + 2):
@@ -152,6 +160,9 @@ def refine(
         loss -= change * (sums[0, j] + l2 * coef[j])
         penalty += l2 * coef[j] * coef[j]
     return coef[p] + shift, max(loss, 0.0), penalty
+
+
+_correct = as_helper(correct)
 
 
 @allocating

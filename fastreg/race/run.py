@@ -17,7 +17,7 @@ from .contestants import KNOWN, Contestant, Task, line_up, yardsticks
 from .measure import Judge, measure
 from .report import Comparison, Record
 
-SHAPES = [(100, 5), (1000, 10), (10_000, 30), (100_000, 50), (500_000, 20), (10_000, 300)]
+SHAPES = [(100, 5), (1000, 10), (5000, 20), (20_000, 30), (100_000, 40), (100_000, 80)]
 _MEASURED = (
     "seconds spread rows_per_second gb_per_second speedup baseline error correct passes "
     "seconds_per_pass compile_seconds"
