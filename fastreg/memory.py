@@ -1,10 +1,27 @@
-"""Refuse work that cannot fit in memory, before it starts."""
+"""Refuse work that cannot fit in memory before it starts, and allocate for the kernels."""
 
 import sys
 from pathlib import Path
 
+import numpy as np
+
+from ._types import Array
+
 _ALWAYS_FITS = 1 << 25  # bytes; not worth asking the system about
 _CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
+
+
+# glibc keeps freed memory only up to twice the largest block that it has seen freed. Until then
+# each pass faults its buffers in afresh, which can triple the time of a fit. This touches no page.
+np.empty(_ALWAYS_FITS - (1 << 16), np.uint8)
+
+
+def aligned(rows: int, length: int) -> Array:
+    """Uninitialised rows of at least this length, each starting on a cache line of its own set."""
+    stride = length + (8 - length) % 16
+    flat = np.empty(rows * stride + 8)
+    first = -flat.ctypes.data % 64 // 8
+    return flat[first : first + rows * stride].reshape(rows, stride)
 
 
 def available() -> float:

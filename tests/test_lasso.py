@@ -177,3 +177,13 @@ def test_ridge_paths_equal_fits(form, shape, kind):
         fit = fastreg.fit(X, y, l2=l2, **options)
         assert_near(path.coef[at] * X.std(0), fit.coef * X.std(0), 1e-7)
         assert_allclose(path.objective[at], fit.objective, 1e-7)
+
+
+@pytest.mark.parametrize("options", [{}, {"bounds": (-0.01, 1)}, {"standardize": True}])
+@pytest.mark.parametrize("shape", [(120, 700), (500, 330)])
+def test_a_large_factor_serves_several_ridge_penalties(shape, options):
+    X, y = problem(*shape, noise=5)
+    options = {**options, "penalty_weights": np.r_[0, 0, np.linspace(0.5, 2, shape[1] - 2)]}
+    path = fastreg.path(X, y, l1_ratio=0.1, **options)
+    assert len(path[-20].support) > 200
+    assert_optimal(X, y, path, **options)

@@ -58,7 +58,7 @@ class Selection:
             return self._gram
         if size > len(self._gram):
             capacity = min(self.source.p, 2 * size)
-            kept, self._gram = self._gram[:old, :old], np.empty((capacity, capacity))
+            kept, self._gram = self._gram[:old, :old], memory.aligned(capacity, capacity)
             self._gram[:old, :old] = kept
         strip = 128 if isinstance(X, Dense) else 32  # it stays in cache
         for start in range(old, size, strip):

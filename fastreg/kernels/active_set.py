@@ -11,16 +11,19 @@ from typing import NamedTuple
 import numpy as np
 
 from .._types import Array
-from .cholesky import delete, extend, solve
+from .cholesky import delete, extend, solve_lower, solve_upper
 from .compile import as_helper, helper, inline, kernel
-from .penalty import Penalty, cost, duality_gap, minimiser, pull, rounding_level
-from .storage import row_add
+from .penalty import Penalty, cost, duality_gap, minimiser, pull, rests, rounding_level
+from .storage import row_add, subtract_four
 
 STATUS, ITERATIONS, LOSS, GAP, PIVOT, SUPPORT = range(6)  # the items of a report
 OPTIMAL, EXHAUSTED, STALLED, RUNNING = range(4)
 WORK = 1e9  # multiplications before Python gets a turn
 SLACK = 1e-10  # of the L1 threshold: a smaller violation is not worth an iteration
 PATIENCE = 8  # iterations without a lower objective before rounding is blamed
+
+# A large factor is kept while its L2 penalty is this near the true one, as steps cost far less.
+LARGE_FACTOR, NEAR_L2 = 160, 0.125
 
 _duality_gap = as_helper(duality_gap)
 
@@ -37,7 +40,7 @@ class ActiveSet(NamedTuple):
     is_member: Array
     factored_l2: Array  # one item: the penalty inside the factor
     candidates: Array  # scratch
-    scratch: Array  # six rows
+    scratch: Array  # seven rows
 
 
 @inline
@@ -45,27 +48,42 @@ def _is_free(penalty: Penalty, j: int, coef: float) -> bool:
     return coef != 0 and penalty.low[j] < coef < penalty.high[j]
 
 
+@inline
+def _allowance(s: ActiveSet, penalty: Penalty, j: int, level: float) -> float:
+    """How far a column may be from its optimality condition."""
+    return level * s.sd[j] + SLACK * penalty.l1 * penalty.l1_weights[j]
+
+
+@inline
+def _serves(s: ActiveSet, factored_l2: float, l2: float) -> bool:
+    return abs(factored_l2 - l2) <= NEAR_L2 * factored_l2 * (s.members[-1] > LARGE_FACTOR)
+
+
 @helper
 def _refresh(s: ActiveSet, penalty: Penalty) -> float:
     """Recompute the correlations, and return the objective less the loss of the empty model."""
-    count, objective = len(s.coef), 0.0
-    for j in range(count):
-        s.correlation[j] = s.xy[j]
-    for j in range(count):
-        if s.coef[j] != 0:
-            row_add(s.gram, j, count, -s.coef[j], s.correlation, j + 1)
-    for j in range(count):
-        if s.coef[j] != 0:
-            objective += cost(penalty, j, s.coef[j]) - s.coef[j] * (s.xy[j] + s.correlation[j])
+    used, count, objective = s.candidates, 0, 0.0
+    for j in range(len(s.coef)):
+        s.correlation[j], used[count] = s.xy[j], j
+        count += s.coef[j] != 0
+    for a in range(0, count, 4):
+        last = count - 1
+        four = used[a], used[min(a + 1, last)], used[min(a + 2, last)], used[min(a + 3, last)]
+        subtract_four(s.gram, four, s.coef, count - a, len(s.coef), s.correlation)
+    for a in range(count):
+        j = used[a]
+        objective += cost(penalty, j, s.coef[j]) - s.coef[j] * (s.xy[j] + s.correlation[j])
     return objective
 
 
 @helper
-def _violators(s: ActiveSet, penalty: Penalty, found: Array) -> tuple[int, bool]:
+def _violators(s: ActiveSet, penalty: Penalty, level: float, found: Array) -> tuple[int, bool]:
     """List the violators outside the factor. Return their count, and if there are any inside."""
-    level, count, inside = rounding_level(s.coef, s.sd, s.y_sd), 0, False
+    count, inside = 0, False
     for j in range(len(s.coef)):
-        allowed = level * s.sd[j] + SLACK * penalty.l1 * penalty.l1_weights[j]
+        if rests(penalty, j, s.coef[j], s.correlation[j]):
+            continue
+        allowed = _allowance(s, penalty, j, level)
         if abs(pull(penalty, j, s.coef[j], s.correlation[j])) > allowed and s.sd[j]:
             inside |= s.is_member[j]
             found[count] = j
@@ -104,19 +122,18 @@ def _enrol(s: ActiveSet, penalty: Penalty, keep: int) -> None:
         j = s.members[r]
         for c in range(r + 1):
             s.L[r, c] = s.gram[j, np.uintp(s.members[c])]
-        s.L[r, r] += penalty.l2 * penalty.l2_weights[j]
+        s.L[r, r] += s.factored_l2[0] * penalty.l2_weights[j]
     extend(s.L, keep, size)
-    s.factored_l2[0] = penalty.l2
 
 
 @helper
 def _dismiss(s: ActiveSet, r: int) -> None:
-    """Remove the factor's row r, and its item of the residual in `scratch[0]`."""
-    delete(s.L, s.members[-1], r, s.scratch[2], s.scratch[3])
+    """Remove the factor's row r, and keep up the half-solved step in `scratch[0]`."""
+    delete(s.L, s.members[-1], r, s.scratch[0], s.scratch[2], s.scratch[3])
     s.is_member[s.members[r]] = False
     s.members[-1] -= 1
     for later in range(r, s.members[-1]):
-        s.members[later], s.scratch[0, later] = s.members[later + 1], s.scratch[0, later + 1]
+        s.members[later] = s.members[later + 1]
 
 
 @inline
@@ -128,30 +145,55 @@ def _limit(penalty: Penalty, j: int, coef: float, direction: float) -> float:
 
 
 @helper
-def _newton(s: ActiveSet, penalty: Penalty) -> None:
-    """Move the free coefficients to their joint optimum, dropping each that meets a limit."""
-    residual, step, size = s.scratch[0], s.scratch[1], s.members[-1]
+def _descend(s: ActiveSet, penalty: Penalty, residual: Array) -> None:
+    """Step to cancel `residual`, dropping each coefficient that meets a limit on the way.
+
+    What is left of `residual` comes from the difference between the factor's L2 and the true one.
+    """
+    half, step, size, excess = (
+        s.scratch[0],
+        s.scratch[1],
+        s.members[-1],
+        s.factored_l2[0] - penalty.l2,
+    )
     for r in range(size):
-        j = s.members[r]
-        residual[r] = pull(penalty, j, s.coef[j], s.correlation[j])
+        half[r], residual[s.members[r]] = residual[s.members[r]], 0.0
+    solve_lower(s.L, size, half)
     while size > 0:
         for r in range(size):
-            step[r] = residual[r]
-        solve(s.L, size, step)
+            step[r] = half[r]
+        solve_upper(s.L, size, step)
         length = 1.0
         for r in range(size):
             j = s.members[r]
             reach = (_limit(penalty, j, s.coef[j], step[r]) - s.coef[j]) / step[r]
             length = reach if step[r] != 0 and reach < length else length
+        for r in range(size):
+            half[r] *= 1 - length
         for r in range(size - 1, -1, -1):
             j = s.members[r]
             limit = _limit(penalty, j, s.coef[j], step[r])
             arrives = step[r] != 0 and (limit - s.coef[j]) / step[r] <= length * (1 + 1e-14)
             s.coef[j] = limit if arrives else s.coef[j] + length * step[r]
-            residual[r] *= 1 - length
+            residual[j] += excess * penalty.l2_weights[j] * length * step[r]
             if arrives:
                 _dismiss(s, r)
         size = 0 if length == 1 else s.members[-1]
+
+
+@helper
+def _newton(s: ActiveSet, penalty: Penalty, level: float) -> None:
+    """Move the free coefficients to their joint optimum."""
+    residual, unsettled = s.scratch[6], True
+    for r in range(s.members[-1]):
+        j = s.members[r]
+        residual[j] = pull(penalty, j, s.coef[j], s.correlation[j])
+    while unsettled:
+        _descend(s, penalty, residual)
+        unsettled = False
+        for r in range(s.members[-1]):
+            j = s.members[r]
+            unsettled |= 2 * abs(residual[j]) > _allowance(s, penalty, j, level)
 
 
 @helper
@@ -175,11 +217,14 @@ def _predict(s: ActiveSet, penalty: Penalty, stride: float) -> None:
 
 
 @helper
-def _settle(s: ActiveSet, penalty: Penalty, max_iter: int, work: float, report: Array) -> float:
+def _settle(
+    s: ActiveSet, penalty: Penalty, coming_l2: float, max_iter: int, work: float, report: Array
+) -> float:
     """Iterate to the optimum, within `max_iter` iterations and `work`. Return the work left."""
     candidates, objective, idle = s.candidates, np.inf, 0
     while work > 0:
-        count, inside = _violators(s, penalty, candidates)
+        level = rounding_level(s.coef, s.sd, s.y_sd)
+        count, inside = _violators(s, penalty, level, candidates)
         if count == 0 and not inside:
             report[STATUS] = OPTIMAL
             break
@@ -188,9 +233,11 @@ def _settle(s: ActiveSet, penalty: Penalty, max_iter: int, work: float, report: 
             break
         _admit(s, penalty, candidates, count)
         # A pivot that was raised outlives its cause, and slows progress until the factor is redone.
-        keep = s.members[-1] if s.factored_l2[0] == penalty.l2 and idle != 2 else 0
+        keep = s.members[-1] if _serves(s, s.factored_l2[0], penalty.l2) and idle != 2 else 0
+        if keep == 0:
+            s.factored_l2[0] = coming_l2 if _serves(s, coming_l2, penalty.l2) else penalty.l2
         _enrol(s, penalty, keep)
-        _newton(s, penalty)
+        _newton(s, penalty, level)
         previous, objective = objective, _refresh(s, penalty)
         idle = 0 if objective < previous and count > 0 else idle + 1
         report[ITERATIONS] += 1
@@ -202,8 +249,8 @@ def _settle(s: ActiveSet, penalty: Penalty, max_iter: int, work: float, report: 
 def _assess(s: ActiveSet, penalty: Penalty, report: Array) -> None:
     loss, pivot, support = s.y_sd**2, 1.0, 0
     for j in range(len(s.coef)):
-        loss -= s.coef[j] * (s.xy[j] + s.correlation[j])
-        support += s.coef[j] != 0
+        if s.coef[j] != 0:
+            loss, support = loss - s.coef[j] * (s.xy[j] + s.correlation[j]), support + 1
     for r in range(s.members[-1]):
         pivot = min(pivot, (s.L[r, r] / s.sd[s.members[r]]) ** 2)
     level = rounding_level(s.coef, s.sd, s.y_sd)
@@ -235,7 +282,8 @@ def follow(
         stride = (l1[at - 1] - l1[at]) / (l1[at - 2] - l1[at - 1]) if at > 1 else 0.0
         _predict(s, penalty, stride if 0 < stride < 2 else 0.0)
         reports[at, STATUS] = RUNNING
-        work = _settle(s, penalty, max_iter, work, reports[at])
+        coming_l2 = max(l2[min(at + 2, len(l2) - 1)], penalty.l2 * (1 - 0.8 * NEAR_L2))
+        work = _settle(s, penalty, coming_l2, max_iter, work, reports[at])
         if reports[at, STATUS] == RUNNING:
             return at
         _assess(s, penalty, reports[at])

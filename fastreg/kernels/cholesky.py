@@ -4,8 +4,8 @@ import numpy as np
 
 from .._types import Array
 from .compile import as_helper, helper, inline, kernel
-from .simd import LANES
-from .storage import row_add, row_dot
+from .simd import LANES, load, muladd, store
+from .storage import dot_four, row_add, row_dot, subtract_four
 from .tile import TILE, add_tile
 
 SPARE_ROWS = TILE
@@ -13,13 +13,29 @@ PANEL = 64  # rows factored together, which stay in cache
 SMALLEST_PIVOT = 1e-14  # relative to the diagonal; below it a pivot is rounding error
 
 
+@inline
+def _finish_row(L: Array, r: int, k: int, tile: Array, down: int) -> None:
+    """A row of a tile clear of the diagonal. Loops of fixed length unroll, and are much faster."""
+    r, k, back = np.uintp(r), np.uintp(k), np.uintp(TILE)
+    for across in range(TILE):
+        c = k + np.uintp(across)
+        value = L[r, c] - tile[down, across]
+        for t in range(TILE):
+            if k % np.uintp(LANES):  # the columns that fell short of a whole vector
+                value = muladd(-L[r, k - back + np.uintp(t)], L[c, k - back + np.uintp(t)], value)
+        for t in range(TILE):
+            if t < across:
+                value = muladd(-L[r, k + np.uintp(t)], L[c, k + np.uintp(t)], value)
+        L[r, c] = value * (1 / L[c, c])
+
+
 @kernel
 def eliminate(L: Array, start: int, stop: int, first: int, last: int) -> float:
     """Factor columns `first:last` of rows `start:stop`, given the factor above and to their left.
 
-    `first` is a multiple of the tile. Returns the smallest pivot relative to its diagonal. One too
-    small is raised, so the result is always the factor of a positive definite matrix, nowhere
-    smaller than the one given.
+    `first` is a multiple of the tile, and so is `last` unless it is `stop`. Returns the smallest
+    pivot relative to its diagonal. One too small is raised, so the result is always the factor of
+    a positive definite matrix, nowhere smaller than the one given.
     """
     smallest, tile = 1.0, np.empty((TILE, TILE))
     for k in range(first, last, TILE):
@@ -29,12 +45,13 @@ def eliminate(L: Array, start: int, stop: int, first: int, last: int) -> float:
                 for across in range(TILE):
                     tile[down, across] = 0.0
             add_tile(tile, (0, 0), L, i, L, k, tiled)
-            for c in range(np.uintp(k), np.uintp(min(k + TILE, last))):
-                for r in range(
-                    np.uintp(i if i > np.intp(c) else np.intp(c)), np.uintp(min(i + TILE, stop))
-                ):
-                    value = L[r, c] - tile[np.intp(r) - i, np.intp(c) - k]
-                    for t in range(np.uintp(tiled), c):
+            for r in range(i, min(i + TILE, stop)):
+                if r >= k + TILE:
+                    _finish_row(L, r, k, tile, r - i)
+                    continue
+                for c in range(k, r + 1):
+                    value = L[r, c] - tile[r - i, c - k]
+                    for t in range(np.uintp(tiled), np.uintp(c)):
                         value -= L[r, t] * L[c, t]
                     if r > c:
                         L[r, c] = value / L[c, c]
@@ -58,40 +75,61 @@ def extend(L: Array, start: int, stop: int) -> float:
 
 
 @helper
-def delete(L: Array, size: int, row: int, cosines: Array, sines: Array) -> None:
-    """Remove a row and column from the matrix, and restore the triangle by Givens rotations."""
+def delete(L: Array, size: int, row: int, z: Array, cosines: Array, sines: Array) -> None:
+    """Remove a row and column from the matrix, and restore the triangle by Givens rotations.
+
+    A result of `solve_lower` in `z` is rotated too, and so stays one.
+    """
+    z_carry, one = z[row], np.uintp(1)
     for r in range(row, size - 1):
-        for c in range(row):
-            L[r, c] = L[r + 1, c]
+        for c in range(0, row, LANES):
+            store(L, (r, c), row - c, load(L, (r + 1, c), row - c))
         carry = L[r + 1, row]
         for c in range(np.uintp(row), np.uintp(r)):
-            value = L[r + 1, c + np.uintp(1)]
-            L[r, c] = cosines[c] * carry + sines[c] * value
-            carry = cosines[c] * value - sines[c] * carry
+            value = L[r + 1, c + one]
+            L[r, c] = muladd(cosines[c], carry, sines[c] * value)
+            carry = muladd(-sines[c], carry, cosines[c] * value)
         value = L[r + 1, r + 1]
         L[r, r] = np.sqrt(carry * carry + value * value)
-        cosines[r], sines[r] = carry / L[r, r], value / L[r, r]
+        cosine, sine = cosines[r], sines[r] = carry / L[r, r], value / L[r, r]
+        z[r], z_carry = cosine * z_carry + sine * z[r + 1], cosine * z[r + 1] - sine * z_carry
+
+
+@helper
+def solve_lower(L: Array, size: int, x: Array) -> None:
+    """Overwrite `x[:size]` with the solution of `L @ x = x`, four rows at a time."""
+    for i in range(0, size, 4):
+        last = size - 1
+        sums = dot_four(L, (i, min(i + 1, last), min(i + 2, last), min(i + 3, last)), i, x)
+        for down in range(4):
+            r = np.uintp(i + down)
+            if i + down < size:
+                value = x[r] - sums[down]
+                for c in range(np.uintp(i), r):
+                    value -= L[r, c] * x[c]
+                x[r] = value * (1 / L[r, r])
+
+
+@helper
+def solve_upper(L: Array, size: int, x: Array) -> None:
+    """Overwrite `x[:size]` with the solution of `L.T @ x = x`, four rows at a time."""
+    for i in range((size - 1) // 4 * 4, -1, -4):
+        for down in range(3, -1, -1):
+            r = np.uintp(i + down)
+            if i + down < size:
+                x[r] = value = x[r] * (1 / L[r, r])
+                for c in range(np.uintp(i), r):
+                    x[c] -= L[r, c] * value
+        last = size - 1
+        four = i, min(i + 1, last), min(i + 2, last), min(i + 3, last)
+        subtract_four(L, four, x, size - i, i, x)
 
 
 @helper
 def solve(L: Array, size: int, x: Array) -> None:
     """Overwrite `x[:size]` with the solution of `L @ L.T @ x = x`."""
-    if size <= 2 * LANES:  # a vector load would stall on the scalar store just before it
-        for i in range(size):
-            value = x[i]
-            for j in range(i):
-                value -= L[i, j] * x[j]
-            x[i] = value * (1 / L[i, i])
-        for i in range(size - 1, -1, -1):
-            x[i] *= 1 / L[i, i]
-            for j in range(i):
-                x[j] -= L[i, j] * x[i]
-        return
-    for i in range(size):
-        x[i] = (x[i] - row_dot(L, i, i, x)) * (1 / L[i, i])
-    for i in range(size - 1, -1, -1):
-        x[i] *= 1 / L[i, i]
-        row_add(L, i, i, -x[i], x, i - 1)
+    solve_lower(L, size, x)
+    solve_upper(L, size, x)
 
 
 @kernel

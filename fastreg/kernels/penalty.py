@@ -10,6 +10,7 @@ import numpy as np
 
 from .._types import Array
 from .compile import inline, kernel
+from .simd import LANES, clamp, load, splat, total
 
 EPS = float(np.finfo(np.float64).eps)
 
@@ -63,12 +64,19 @@ def pull(penalty: Penalty, j: int, coef: float, correlation: float) -> float:
 
 
 @inline
+def rests(penalty: Penalty, j: int, coef: float, correlation: float) -> bool:
+    """Whether a coefficient is zero and held there by its threshold: the usual, quick case."""
+    return (coef == 0) & (2 * abs(correlation) <= penalty.l1 * penalty.l1_weights[j])
+
+
+@inline
 def rounding_level(coef: Array, sd: Array, y_sd: float) -> float:
     """Times a column's standard deviation, the rounding error of its correlation."""
-    size = y_sd
-    for j in range(len(coef)):
-        size += abs(coef[j]) * sd[j]
-    return 8 * EPS * size
+    sizes = splat(0.0)
+    for j in range(0, len(coef), LANES):
+        size = load(coef, j, len(coef) - j) * load(sd, j, len(coef) - j)
+        sizes = sizes + clamp(size, -size, splat(np.inf))
+    return 8 * EPS * (y_sd + total(sizes))
 
 
 @kernel
@@ -115,10 +123,12 @@ def duality_gap(
     for j in range(len(coef)):
         threshold, size = penalty.l1 * penalty.l1_weights[j] / 2, abs(correlation[j])
         stop = penalty.high[j] if correlation[j] > 0 else penalty.low[j]
-        if sd[j] and 0 < threshold < shrink * size and coef[j] != stop:
+        if shrink * size > threshold > 0 and sd[j] and coef[j] != stop:
             shrink = threshold / size * (1 - 4 * EPS)
     plain, shrunk = 0.0, (1 - shrink) ** 2 * loss
     for j in range(len(coef)):
+        if rests(penalty, j, coef[j], correlation[j]):
+            continue
         free = penalty.l1 * penalty.l1_weights[j] + penalty.l2 * penalty.l2_weights[j] == 0
         settled = not sd[j] or (free and abs(correlation[j]) <= level * sd[j])
         slope = 0.0 if settled else 2 * correlation[j]

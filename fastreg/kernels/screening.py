@@ -70,13 +70,13 @@ def candidates(
     l1: float,
     missed: Array,
 ) -> tuple[Array, Array]:
-    """The columns that were missed or look near at `l1`, and their urgencies.
+    """The columns that were missed or look to enter by `l1`, and their urgencies.
 
     Correlations are piecewise linear in l1, so they are extrapolated by `stride` from the last two.
     """
     columns, urgencies, count = np.empty(len(sd), np.intp), np.empty(len(sd)), 0
     for j in range(len(sd)):
-        excess = _excess(weights, j, last[j] + stride * (last[j] - older[j]), NEAR * l1)
+        excess = _excess(weights, j, last[j] + stride * (last[j] - older[j]), l1)
         if (excess > 0 or missed[j] > 0) and outside[j]:
             columns[count], urgencies[count] = j, max(excess / sd[j], missed[j])
             count += 1

@@ -38,6 +38,7 @@ class GramColumns(NamedTuple):
 
 
 Storage = DenseRows | DenseColumns | Compressed | GramColumns
+Four = tuple[int, int, int, int]
 
 
 def dot(X: Storage, line: int, vector: Array, coming: int) -> float:
@@ -86,6 +87,35 @@ def row_add(
         prefetch(address_of(matrix, (coming, b)))
         x = load(matrix, (row, b), left)
         store(vector, b, left, muladd(splat(factor), x, load(vector, b, left)))
+
+
+@inline
+def dot_four(matrix: Array, rows: Four, length: int, vector: Array) -> tuple[float, ...]:
+    """`matrix[rows, :length] @ vector[:length]`"""
+    s0 = s1 = s2 = s3 = splat(0.0)
+    for b in range(0, length, LANES):
+        left, v = length - b, load(vector, b, length - b)
+        s0 = muladd(load(matrix, (rows[0], b), left), v, s0)
+        s1 = muladd(load(matrix, (rows[1], b), left), v, s1)
+        s2 = muladd(load(matrix, (rows[2], b), left), v, s2)
+        s3 = muladd(load(matrix, (rows[3], b), left), v, s3)
+    return total(s0), total(s1), total(s2), total(s3)
+
+
+@inline
+def subtract_four(
+    matrix: Array, rows: Four, factors: Array, count: int, length: int, vector: Array
+) -> None:
+    """`vector[:length] -= factors[rows] @ matrix[rows, :length]`, for the first `count` rows."""
+    f0, f1 = splat(-factors[rows[0]]), splat(-factors[rows[1]] if count > 1 else 0.0)
+    f2 = splat(-factors[rows[2]] if count > 2 else 0.0)
+    f3 = splat(-factors[rows[3]] if count > 3 else 0.0)
+    for b in range(0, length, LANES):
+        left = length - b
+        sums = muladd(load(matrix, (rows[0], b), left), f0, load(vector, b, left))
+        sums = muladd(load(matrix, (rows[1], b), left), f1, sums)
+        sums = muladd(load(matrix, (rows[2], b), left), f2, sums)
+        store(vector, b, left, muladd(load(matrix, (rows[3], b), left), f3, sums))
 
 
 @implements(dot, GramColumns)

@@ -2,11 +2,10 @@
 
 import numpy as np
 
+from .. import memory
 from .._types import Array
 from ..kernels import active_set
-from ..kernels.active_set import (
-    SUPPORT,
-)
+from ..kernels.active_set import SUPPORT
 from ..kernels.cholesky import SPARE_ROWS
 from ..kernels.penalty import Penalty
 
@@ -56,19 +55,19 @@ class Exact:
         self, gram: Array, xy: Array, sd: Array, penalty: Penalty, coef: Array
     ) -> active_set.ActiveSet:
         size, held = len(coef), len(self.members)
-        if size > self.L.shape[1]:
-            kept, self.L = self.L[:held, :held], np.zeros((len(gram) + SPARE_ROWS, len(gram)))
+        if size + SPARE_ROWS > len(self.L):
+            kept, self.L = self.L[:held, :held], memory.aligned(len(gram) + SPARE_ROWS, len(gram))
             self.L[:held, :held] = kept
         members, is_member = np.empty(size + 1, np.intp), np.zeros(size, bool)
         members[:held], members[-1], is_member[self.members] = self.members, held, True
-        scratch = np.empty((7, size))
+        scratch = memory.aligned(8, size)
         return active_set.ActiveSet(
             gram,
             xy,
             sd,
             self.y_sd,
             coef,
-            scratch[6],
+            scratch[7, :size],
             self.L,
             members,
             is_member,

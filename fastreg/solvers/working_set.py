@@ -99,8 +99,17 @@ class WorkingSet:
         stride = (
             min((last_l1 - l1) / (older_l1 - last_l1), 30) if np.inf > older_l1 > last_l1 else 0
         )
+        # A wide margin saves passes, at the price of a larger set.
+        near = l1 * (0.97 if stride and self.problem.data.resident else screening.NEAR)
         columns, urgencies = screening.candidates(
-            self.weights, self.centred.sd, self.outside, older, last, float(stride), l1, self.missed
+            self.weights,
+            self.centred.sd,
+            self.outside,
+            older,
+            last,
+            float(stride),
+            near,
+            self.missed,
         )
         room = max(self.growth, int(np.count_nonzero(self.coef)))
         if len(columns) > room:
