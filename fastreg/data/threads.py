@@ -3,7 +3,6 @@
 import math
 import os
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache, reduce
@@ -12,21 +11,14 @@ from typing import Any, TypeVar
 
 import numba
 
+from . import workers
+
 Result = TypeVar("Result")
 
 WORTH_THREADS = 1e-4  # seconds of work; less is lost in the hand-off
 SLICE = 0.25  # seconds that a kernel may run before Python looks for Ctrl-C
 
 _serial = ContextVar("serial", default=False)
-
-
-@cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="fastreg")
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_pool.cache_clear)  # the child has none of the threads
 
 
 @cache
@@ -77,13 +69,9 @@ def each(
     ranges = [(start, min(start + size, count)) for start in range(0, count, size)]
     for first in range(0, len(ranges), threads):
         own, *others = ranges[first : first + threads]
-        try:
-            futures = [_pool().submit(task, *other) for other in others]
-        except RuntimeError:  # the interpreter is exiting, or no thread can start
-            yield from (task(*piece) for piece in (own, *others))
-        else:
-            yield task(*own)
-            yield from (future.result() for future in futures)
+        results = [workers.start(task, *other) for other in others]
+        yield task(*own)
+        yield from (result() for result in results)
 
 
 def total(
