@@ -1,5 +1,6 @@
 """Small dense problems at default options, in one kernel call; in doubt, the general route."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,8 @@ from .kernels.small import CENTRE, COEF, HAND_OVER, REFINE
 from .results import Fit
 
 # Limits on n * p * (p + 20). Past the second, the general route's overhead no longer shows.
-ONE_THREAD, LARGEST_WORK = 8_000_000, 200_000_000
-CACHED_SIZE = 1_000_000  # values of X; up to here one thread reads them faster than two can start
+ONE_THREAD, LARGEST_WORK = 2_500_000, 200_000_000
+CACHED_SIZE = 2_000_000  # values of X; beyond, the general route prefetches better
 
 _FLOAT64 = np.dtype(float)
 _ROUNDING = {np.dtype(kind): rounding_of(kind) for kind in "dfqi"}
@@ -64,7 +65,7 @@ def small_fit(X: Any, y: Any, weights: Any, l2: Any, intercept: bool) -> Fit | N
     if type(y) is np.ndarray and y.ndim == 2:
         return (
             _each_target(X, y, weights, l2, intercept)
-            if 0 < y.shape[1] * (size + 100_000) <= ONE_THREAD // 4
+            if 0 < y.shape[1] * (size + 100_000) <= ONE_THREAD
             else None
         )
     y, weights = _vector(y, n), _NO_WEIGHTS if weights is None else _vector(weights, n)
@@ -117,5 +118,9 @@ def small_gradient(X: Array, y: Any, coef: Any, l2: Any) -> tuple[float, Array] 
     if y is None or coef is None or X.size > CACHED_SIZE:
         return None
     kernel = small.gradient_by_rows if X.flags.c_contiguous else small.gradient_by_columns
-    result = kernel(X, y, coef, float(l2))
-    return result if result[0] < 1e300 else None
+    if X.size * READ < threads.WORTH_THREADS:
+        out = kernel(X, y, coef, float(l2), 0, len(y))
+    else:
+        out = threads.total(partial(kernel, X, y, coef, float(l2)), len(y), X.size * READ)
+    value = out.item(-2)
+    return (value, out[:-2]) if value < 1e300 else None

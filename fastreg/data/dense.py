@@ -7,7 +7,7 @@ import numpy as np
 from .. import memory
 from .._types import NONE, Array, frozen
 from ..kernels import covariance, gradient, matvec, pack, precise, products
-from ..kernels.storage import DenseColumns, DenseRows
+from ..kernels.storage import DenseColumns, DenseLines, DenseRows
 from ..kernels.tile import TILE
 from . import threads
 from .sums import DoubleDouble, Statistics
@@ -192,7 +192,8 @@ class Dense:
 
     def operand(self, y: Array, weights: Array, centre: Array) -> gradient.Rows:
         """What the fused kernel reads. A block stays in cache while the next is prefetched."""
-        X, stride = self.storage(centre), self.values.strides[0]
+        X = self.storage(centre) if centre.any() else DenseLines(self.values)
+        stride = self.values.strides[0]
         if self.by_rows:
             block = 4 * (1 + 512 // self.p)
             return gradient.ByRows(X, y, weights, _FLOAT64, block, (block * stride, block * stride))

@@ -15,7 +15,7 @@ from . import workers
 
 Result = TypeVar("Result")
 
-WORTH_THREADS = 1e-4  # seconds of work; less is lost in the hand-off
+WORTH_THREADS = 5e-5  # seconds of work; less is lost in the hand-off
 SLICE = 0.25  # seconds that a kernel may run before Python looks for Ctrl-C
 
 _serial = ContextVar("serial", default=False)

@@ -49,9 +49,6 @@ class _Cache(FunctionCache):
 class _LinkOnlyLibrary(JITCodeLibrary):
     """Code that is optimised and turned into machine code only as part of its callers."""
 
-    def _optimize_functions(self, module: Any) -> None:
-        module.data_layout = self._codegen._data_layout
-
     def _optimize_final_module(self) -> None:
         pass
 

@@ -3,9 +3,9 @@
 import numpy as np
 
 from .._types import Array
-from .compile import implements, kernel
+from .compile import implements, inline, kernel
 from .simd import LANES, address_of, load, muladd, prefetch, splat, store, total
-from .storage import Compressed, DenseColumns, DenseRows, Storage, add, centred, dot
+from .storage import Compressed, DenseColumns, DenseLines, DenseRows, Storage, add, centred, dot
 
 Range = tuple[int, int]
 
@@ -25,8 +25,16 @@ def add_lines(
     raise NotImplementedError("only kernels can call this")
 
 
+@inline
+def _prefetch_four(X: DenseRows, first: int, position: int, ahead: int) -> None:
+    if ahead:
+        for line in range(4):
+            prefetch(address_of(X.values, (first + line, position)) + ahead)
+
+
 @implements(dot_lines, DenseRows)
 @implements(dot_lines, DenseColumns)
+@implements(dot_lines, DenseLines)
 def _dense_dots(
     X: DenseRows, lines: Range, span: Range, vector: Array, out: Array, ahead: int
 ) -> None:
@@ -35,8 +43,7 @@ def _dense_dots(
         four = a, min(a + 1, last - 1), min(a + 2, last - 1), min(a + 3, last - 1)
         s0 = s1 = s2 = s3 = splat(0.0)
         for b in range(start, stop, LANES):
-            for line in range(4 if ahead else 0):
-                prefetch(address_of(X.values, (a + line, b)) + ahead)
+            _prefetch_four(X, a, b, ahead)
             v = load(vector, b - start, stop - b)
             s0 = muladd(centred(X, four[0], b, stop - b), v, s0)
             s1 = muladd(centred(X, four[1], b, stop - b), v, s1)
@@ -48,6 +55,7 @@ def _dense_dots(
 
 @implements(add_lines, DenseRows)
 @implements(add_lines, DenseColumns)
+@implements(add_lines, DenseLines)
 def _dense_adds(
     X: DenseRows, lines: Range, span: Range, factors: Array, out: Array, ahead: int
 ) -> None:
@@ -59,8 +67,7 @@ def _dense_adds(
         f2 = splat(factors[np.uintp(a + 2 - first)] if a + 2 < last else 0.0)
         f3 = splat(factors[np.uintp(a + 3 - first)] if a + 3 < last else 0.0)
         for b in range(start, stop, LANES):
-            for line in range(4 if ahead else 0):
-                prefetch(address_of(X.values, (a + line, b)) + ahead)
+            _prefetch_four(X, a, b, ahead)
             left = stop - b
             sums = muladd(centred(X, four[1], b, left), f1, centred(X, four[0], b, left) * f0)
             sums = muladd(centred(X, four[2], b, left), f2, sums)

@@ -63,8 +63,9 @@ def pack(
         for b in range(0, length, LANES):
             shift, scale = load(frame, (0, b), LANES), load(frame, (1, b), LANES)
             for a in range(first, last, LANES):
-                for row in range(LANES if ahead else 0):
-                    prefetch(address_of(values, (start + b + row, a)) + ahead)
+                if ahead:
+                    for row in range(LANES):
+                        prefetch(address_of(values, (start + b + row, a)) + ahead)
                 square = load_transposed(values, start + b, a, stop - 1, last - a)
                 for lane in range(LANES):
                     if a + lane < last:

@@ -8,7 +8,7 @@ from .cholesky import SMALLEST_PIVOT, SPARE_ROWS, extend, solve
 from .compile import allocating, as_helper, helper, kernel
 from .covariance import FAR_SHIFT
 from .gradient import ByColumns, ByRows, Rows, evaluate
-from .storage import DenseColumns, DenseRows
+from .storage import DenseLines
 
 centre_in_place, sample_mean = (
     as_helper(covariance.centre_in_place),
@@ -166,28 +166,28 @@ _correct = as_helper(correct)
 
 
 @allocating
-def _gradient(data: Rows, n: int, coef: Array, l2: float) -> tuple[float, Array]:
-    p = len(coef)
-    point, out, gradient = np.zeros(p + 1), np.empty(p + 2), np.empty(p)
+def _gradient(data: Rows, start: int, stop: int, coef: Array, l2: float) -> Array:
+    """The part that these rows have in the gradient, followed by their part in the value."""
+    p, n = len(coef), len(data.y)  # type: ignore[union-attr]
+    point, out = np.zeros(p + 1), np.empty(p + 2)
     for j in range(p):
         point[j] = coef[j]
-    evaluate(data, (0, n), point, out, np.empty(data.block + p + 1))
-    value = out[p + 1] / n
+    evaluate(data, (start, stop), point, out, np.empty(data.block + p + 1))
+    ridge, out[p] = 0.0 if start else l2, out[p + 1] / n
     for j in range(p):
-        value, gradient[j] = value + l2 * coef[j] ** 2, 2 * (l2 * coef[j] - out[j] / n)
-    return value, gradient
+        out[j] = 2 * (ridge * coef[j] - out[j] / n)
+        out[p] += ridge * coef[j] ** 2
+    return out
 
 
 @kernel
-def gradient_by_rows(X: Array, y: Array, coef: Array, l2: float) -> tuple[float, Array]:
-    zero = np.zeros(len(coef))
-    data = ByRows(DenseRows(X, zero), y, y[:0], zero[:0], 4 * (1 + 512 // len(coef)), (0, 0))
-    return _gradient(data, len(y), coef, l2)
+def gradient_by_rows(X: Array, y: Array, coef: Array, l2: float, start: int, stop: int) -> Array:
+    block = 4 * (1 + 512 // len(coef))
+    data = ByRows(DenseLines(X), y, y[:0], y[:0], block, (0, block * X.strides[0]))
+    return _gradient(data, start, stop, coef, l2)
 
 
 @kernel
-def gradient_by_columns(X: Array, y: Array, coef: Array, l2: float) -> tuple[float, Array]:
-    zero = np.zeros(len(coef))
-    return _gradient(
-        ByColumns(DenseColumns(X.T, zero), y, y[:0], zero[:0], 512, (0, 0)), len(y), coef, l2
-    )
+def gradient_by_columns(X: Array, y: Array, coef: Array, l2: float, start: int, stop: int) -> Array:
+    data = ByColumns(DenseLines(X.T), y, y[:0], y[:0], 512, (0, 0))
+    return _gradient(data, start, stop, coef, l2)

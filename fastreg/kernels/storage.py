@@ -23,6 +23,12 @@ class DenseColumns(NamedTuple):
     centre: Array
 
 
+class DenseLines(NamedTuple):
+    """Rows or columns with no centre to subtract."""
+
+    values: Array
+
+
 class Compressed(NamedTuple):
     """CSR or CSC. The index arrays are unsigned, which spares a test for negative indices."""
 
@@ -37,7 +43,7 @@ class GramColumns(NamedTuple):
     values: Array
 
 
-Storage = DenseRows | DenseColumns | Compressed | GramColumns
+Storage = DenseRows | DenseColumns | DenseLines | Compressed | GramColumns
 Four = tuple[int, int, int, int]
 
 
@@ -131,6 +137,11 @@ def _gram_add(X: GramColumns, line: int, factor: float, vector: Array) -> None:
 def centred(X: DenseRows | DenseColumns, line: int, position: int, count: int) -> float:
     """One vector of a dense line, less its centre."""
     raise NotImplementedError("only kernels can call this")
+
+
+@implements(centred, DenseLines)
+def _uncentred_line(X: DenseLines, line: int, position: int, count: int) -> float:
+    return load(X.values, (line, position), count)
 
 
 @implements(centred, DenseRows)

@@ -73,7 +73,7 @@ class _Descent(Iteration):
         if data.has_gram and self.problem.prefers_gram(1):
             self.seconds = 3e-8 + READ * data.p**2
             return data.moments_operand(self.target, self.centre), 1, 1.0
-        if block is None or data.pass_seconds > 2 * WORTH_THREADS:
+        if block is None or data.pass_seconds > 4 * WORTH_THREADS:
             return None
         self.seconds = 1e-7 + data.pass_seconds
         return (
