@@ -210,14 +210,24 @@ def run_cv(
     return CrossValidation(error, error_se, errors, path, path[best], path[one_se], best, one_se)
 
 
-@np.errstate(all="ignore")
-def left_out_residuals(problem: Problem, alphas: Array) -> Array:
-    """Each row's residual under ridge without it, at penalties on the weighted sum of squares."""
-    weights = problem.data.row_weights()
-    grid = Grid(np.zeros(len(alphas)), alphas / (weights.sum() * problem.data.weight_unit))
-    folds = Folds(len(weights), np.arange(len(weights)))
-    validator = Validator(problem, folds, Auto(), Controls(), weights)
-    return validator.left_out_residuals(grid, list(spectra(problem, grid.l2)), rescale=False)
+class LeftOutRidge:
+    """Leave-one-out ridge at penalties on the weighted sum of squares, as in scikit-learn."""
+
+    @np.errstate(all="ignore")
+    def __init__(self, problem: Problem, alphas: Array) -> None:
+        weights = problem.data.row_weights()
+        self.l2 = alphas / (weights.sum() * problem.data.weight_unit)
+        self.decompositions = list(spectra(problem, self.l2))
+        folds = Folds(len(weights), np.arange(len(weights)))
+        self.residuals = Validator(problem, folds, Auto(), Controls(), weights).left_out_residuals(
+            Grid(np.zeros(len(alphas)), self.l2), self.decompositions, rescale=False
+        )
+
+    @np.errstate(all="ignore")
+    def solve(self, at: int) -> Solution:
+        """The fit of the first target to all rows, at one of the penalties."""
+        spectrum = next(spectrum for spectrum, served in self.decompositions if at in served)
+        return spectrum.solve(self.l2[[at]], 0)
 
 
 @np.errstate(all="ignore")

@@ -78,10 +78,13 @@ class Dense:
         covariance.sample_mean(self.values, self.by_rows, weights, shift[: self.p])
         covariance.sample_mean(Y.values, Y.by_rows, weights, shift[self.p :])
         for _ in range(3):
-            if gram and Y.p <= max(self.p, 32):
+            if not gram:
+                found = self._marginals(Y, weights, shift, Y._alone(weights, shift[self.p :]))
+            elif Y.p <= max(self.p, 32):
                 found = self._moments(Y, weights, shift, rough)
             else:  # the products of targets with each other would be wasted
-                found = self._marginals(Y, weights, shift, gram)
+                own = self._moments(Dense(np.empty((self.n, 0))), weights, shift[: self.p], False)
+                found = Y._marginals(self, weights, np.roll(shift, -self.p), own).swapped(own.gram)
             if not found.far_from_shift().any():
                 break
             shift = found.mean
@@ -100,17 +103,23 @@ class Dense:
             weight, shift, offset, variance, sums[p:size, :p].copy(), sums[:p, :p].copy()
         )
 
-    def _marginals(self, Y: "Dense", weights: Array, shift: Array, gram: bool) -> Statistics:
-        p, nothing = self.p, Dense(np.empty((self.n, 0)))
+    def _alone(self, weights: Array, shift: Array) -> Statistics:
         weight = float(weights.sum()) if len(weights) else self.n
-        sums, squares = self.cross(shift[:p], Y, shift[p:], weights, marginal=True)
-        y_sums, y_squares = Y.cross(shift[p:], nothing, shift[:0], weights, marginal=True)
-        share = 1 / weight if weight else 0.0
-        offset = share * np.concatenate([sums[-1], y_sums[-1]])
-        variance = share * np.concatenate([squares, y_squares]) - offset**2
-        xy = share * sums[:-1] - offset[p:, None] * offset[:p]
-        matrix = self._moments(nothing, weights, shift[:p], False).gram if gram else None
-        return Statistics(weight, shift, offset, variance, xy, matrix)
+        nothing = Statistics(weight, shift[:0], shift[:0], shift[:0], np.empty((0, 0)), None)
+        if self.p == 0:
+            return nothing
+        return self._marginals(Dense(np.empty((self.n, 0))), weights, shift, nothing)
+
+    def _marginals(self, Y: "Dense", weights: Array, shift: Array, own: Statistics) -> Statistics:
+        """With no Gram matrix, given Y's `own` statistics."""
+        sums, squares = self.cross(shift[: self.p], Y, own.shift, weights, marginal=True)
+        share = 1 / own.weight if own.weight else 0.0
+        offset = share * sums[-1]
+        variance = np.concatenate([share * squares - offset**2, own.variance])
+        xy = share * sums[:-1] - own.offset[:, None] * offset
+        return Statistics(
+            own.weight, shift, np.concatenate([offset, own.offset]), variance, xy, None
+        )
 
     def cross(
         self,

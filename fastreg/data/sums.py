@@ -32,6 +32,12 @@ class Statistics:
         """Which variances lost digits to cancellation."""
         return self.offset**2 > FAR_SHIFT * self.variance
 
+    def swapped(self, gram: Array | None) -> "Statistics":
+        """With the roles of X and y exchanged, given the Gram matrix of what was y."""
+        vectors = (np.roll(v, len(self.xy)) for v in (self.shift, self.offset, self.variance))
+        shift, offset, variance = vectors
+        return Statistics(self.weight, shift, offset, variance, self.xy.T.copy(), gram)
+
     def __add__(self, other: "Statistics") -> "Statistics":
         if other.weight > self.weight:
             return other + self

@@ -11,7 +11,7 @@ from .. import checks
 from .._types import Array
 from ..api import fit
 from ..data.inputs import as_source
-from ..fitting import left_out_residuals
+from ..fitting import LeftOutRidge
 from ..options import as_problem
 from ..streaming import Moments
 from .base import LinearModel, total_weight
@@ -195,7 +195,11 @@ class RidgeCV(_RidgeModel):
             options["weights"],
         )
         if self.cv is None:
-            scores = self._left_out_scores(X, y, weights, alphas)
+            if len(y) < 2:
+                raise ValueError("Leave-one-out needs more than 1 sample.")
+            problem = as_problem(as_source(X, y, weights)[0], self.fit_intercept, False, None, None)
+            left_out = LeftOutRidge(problem, alphas)
+            scores = self._left_out_scores(left_out.residuals, y, weights, alphas)
         elif self.store_cv_results or self.alpha_per_target:
             raise ValueError("store_cv_results and alpha_per_target need cv=None.")
         else:
@@ -209,15 +213,18 @@ class RidgeCV(_RidgeModel):
             scores = search.fit(X, y, **given).cv_results_["mean_test_score"]
         self.alpha_, self.best_score_ = alphas[scores.argmax(axis=0)], scores.max(axis=0)
         self.alpha_ = self.alpha_.item() if self.alpha_.size == 1 else self.alpha_
-        self._fit_at(self.alpha_, X, y, options)
+        if self.cv is None and y.ndim == 1 and self.alpha_ > 0:
+            solution = left_out.solve(int(scores.argmax()))
+            self._keep(solution.coef[0], solution.intercept[0])
+        else:
+            self._fit_at(self.alpha_, X, y, options)
         return self
 
-    def _left_out_scores(self, X: Any, y: Array, weights: Array | None, alphas: Array) -> Array:
+    def _left_out_scores(
+        self, results: Array, y: Array, weights: Array | None, alphas: Array
+    ) -> Array:
         """A score for each alpha, and for each target if they choose apart."""
-        if len(y) < 2:
-            raise ValueError("Leave-one-out needs more than 1 sample.")
-        problem = as_problem(as_source(X, y, weights)[0], self.fit_intercept, False, None, None)
-        results, targets = left_out_residuals(problem, alphas), y.reshape(len(y), -1)
+        targets = y.reshape(len(y), -1)
         apart = self.alpha_per_target and y.ndim > 1
         if self.scoring is None:
             np.square(results, out=results)

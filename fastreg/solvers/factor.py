@@ -110,7 +110,8 @@ def noise(problem: Problem, centred: Centred, ridge: Array) -> Array:
 
     A ridge makes the answer unique, so a penalised column is taken as exact.
     """
-    stored = np.where(ridge > 0, EPS, problem.data.rounding) * np.hypot(centred.sd, centred.centre)
+    size = np.sqrt(centred.sd**2 + centred.centre**2)
+    stored = np.where(ridge > 0, EPS, problem.data.rounding) * size
     return np.asarray(stored + (32 + 4 * problem.data.p**0.5) * EPS * centred.sd)
 
 
