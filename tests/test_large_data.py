@@ -14,6 +14,8 @@ from numpy.testing import assert_allclose
 
 import fastreg
 from bench import problems
+from fastreg.data.selection import CovarianceSelection
+from fastreg.data.sparse import Sparse
 
 
 @pytest.mark.parametrize("shape", [(1500, 4000), (6000, 1500)])
@@ -153,3 +155,34 @@ def test_a_cluster_that_loses_a_worker(tmp_path):
     assert (tmp_path / "died").exists()
     assert_near(path.coef, fastreg.path(X, y, n_penalties=10, min_ratio=0.1).coef, 1e-9)
     assert_near(ridge.coef, fastreg.fit(X[:, :20], y, l2=0.1).coef, 1e-11)
+
+
+def dummies_beside_a_huge_mean(n=4000, p=600):
+    rng = np.random.default_rng(0)
+    X = np.hstack([np.eye(p // 3)[rng.integers(p // 3, size=n)] for _ in range(3)])
+    X[:, 0] = 1e4 + rng.standard_normal(n)
+    return X, X[:, :30] @ rng.standard_normal(30) + 0.3 * rng.standard_normal(n)
+
+
+@pytest.mark.parametrize("form", [sp.csr_array, sp.csc_array])
+@pytest.mark.parametrize("outgrown", [False, True])
+@pytest.mark.parametrize("options", [{}, {"intercept": False}, {"weights": np.arange(4000) % 3}])
+def test_paths_on_many_short_sparse_rows(form, outgrown, options, monkeypatch):
+    if outgrown:
+        suits = staticmethod(lambda source, size: source.sparse and size <= 150)
+        monkeypatch.setattr(CovarianceSelection, "suits", suits)
+    X, y = dummies_beside_a_huge_mean()
+    l1 = np.geomspace(1, 5e-4, 40)
+    path, dense = (fastreg.path(held, y, l1=l1, **options) for held in (form(X), X))
+    assert path.converged.all() and path.passes > 1
+    np.testing.assert_allclose(path.objective, dense.objective, 1e-9)
+    np.testing.assert_allclose(path.loss, dense.loss, 1e-7)
+
+
+@pytest.mark.parametrize("form", [sp.csr_array, sp.csc_array])
+@pytest.mark.parametrize("shape", [(3, 5), (40, 30_000), (20_000, 60)])
+def test_the_other_sparse_format_is_scipys(form, shape):
+    X = form(sp.random_array(shape, density=0.3, rng=0, dtype=np.float32))
+    ours, theirs = Sparse(X)._converted.matrix, X.T.asformat(X.format).T
+    for part in ("indptr", "indices", "data"):
+        np.testing.assert_array_equal(getattr(ours, part), getattr(theirs, part))

@@ -4,6 +4,7 @@ import numpy as np
 
 from .. import memory
 from .._types import Array
+from ..kernels.tile import TILE
 from .block import Block, Matrix, Models
 from .dense import Dense
 from .source import Source
@@ -95,6 +96,53 @@ class Selection:
         targets, offsets = np.full(len(coef), target), np.full(len(coef), y_centre)
         models = Models(coef, offsets, self.centre, targets, self.columns)
         return self.source.evaluate_many(models, selected=self.matrix)
+
+
+class CovarianceSelection:
+    """Keeps the chosen columns' covariances with all columns, so that a check needs no pass.
+
+    On many short sparse rows, these cost less than one dense residual for each solution.
+    """
+
+    matrix = None
+
+    def __init__(self, source: Source, centre: Array, xy: Array, yy: float) -> None:
+        self.source, self.centre, self.xy, self.yy = source, centre, xy, yy
+        self.columns, self._rows = np.empty(0, np.intp), np.empty((0, source.p))
+
+    @staticmethod
+    def suits(source: Source, size: int) -> bool:
+        if source.block is None or not source.sparse or source.n < 4 * source.p:
+            return False
+        stored, values = source.block.X.stored, size * source.p
+        return (
+            stored <= 32 * source.n
+            and values <= max(4 * stored, 1 << 25)
+            and memory.fits(4 * values)
+        )
+
+    def add(self, columns: Array) -> None:
+        source, block = self.source, self.source.block
+        assert block is not None and isinstance(block.X, Sparse)
+        source.count_pass()
+        rows, leftover = block.X.gram_rows(columns, block.weights), block.X.leftover(self.centre)
+        mean = source.statistics().mean[: source.p] - self.centre
+        rows *= 1 / source.weight
+        rows -= np.outer(leftover[columns], leftover + mean) + np.outer(mean[columns], leftover)
+        self.columns = np.concatenate([self.columns, columns])
+        self._rows = np.concatenate([self._rows, rows])
+
+    def gram(self) -> Array:
+        return self._rows.take(self.columns, axis=1)
+
+    def evaluate(self, coef: Array, target: int, y_centre: float) -> Array:
+        found, p = np.zeros((len(coef) + TILE, self.source.p + TILE)), self.source.p
+        found[:, :p] = self.xy
+        Dense(self._rows).transposed_times(-coef, np.zeros(p), found)
+        found = found[: len(coef)]
+        explained = np.einsum("mj,mj->m", coef, self.xy[self.columns] + found[:, self.columns])
+        found[:, -2], found[:, -1] = 0.0, np.abs(self.yy - explained)
+        return found
 
 
 _WAY_OUT = "Use a larger l1, or end a path sooner with max_features or min_ratio."

@@ -1,7 +1,8 @@
 """A CSR or CSC matrix, with the same operations as `Dense`. Centring is a rank-one correction."""
 
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import iadd
 from typing import Any
 
 import numpy as np
@@ -77,12 +78,29 @@ class Sparse:
             self.raw.matrix - kind(csr_array(rows, shape=(self.n, self.p))), shift, self.raw
         )
 
-    def _in_format(self, name: str) -> "Sparse":
-        return Sparse(self.matrix.asformat(name), self.shift, self._raw)
-
     @cached_property
     def _converted(self) -> "Sparse":
-        return self._in_format("csc" if self.by_rows else "csr")
+        """The same matrix in the other format. On threads, this is faster than SciPy's."""
+        from scipy.sparse import csc_array, csr_array
+
+        X, size = self.lines, self.p if self.by_rows else self.n
+        counted = self.over_lines(
+            lambda lines: (lines, kernels.index_counts(X, lines, size)), 2 * self.pass_seconds
+        )
+        ranges, counts = zip(*counted, strict=True)
+        kind = np.int32 if max(self.stored, self.n, self.p) < 2**31 else np.int64
+        indptr = np.concatenate([[0], np.cumsum(sum(counts))]).astype(kind)
+        places = indptr[:-1] + np.cumsum(counts, axis=0) - counts
+        out = Compressed(indptr, np.empty(self.stored, kind), np.empty(self.stored, X.data.dtype))
+        band = max(4096, 8 * size * len(X.indptr) // (self.stored + 1))  # each visits every line
+
+        def write(start: int, stop: int) -> None:
+            for at in range(start, stop):
+                kernels.transpose(X, ranges[at], band, places[at], out)
+
+        threads.run(write, len(ranges), 2 * self.pass_seconds, multiple=1)
+        matrix = (csc_array if self.by_rows else csr_array)(out[::-1], shape=(self.n, self.p))
+        return Sparse(matrix, self.shift, self._raw)
 
     @property
     def row_major(self) -> "Sparse":
@@ -173,6 +191,16 @@ class Sparse:
         for other in parts:
             out += other
         return out
+
+    def gram_rows(self, columns: Array, weights: Array) -> Array:
+        """Some rows of `X.T @ W @ X`, about the shift."""
+        X, slots = self.row_major, np.full(self.p, -1)
+        slots[columns] = np.arange(len(columns))
+        parts = X.over_lines(
+            lambda rows: kernels.column_products(X.lines, rows, weights, slots, len(columns)),
+            self.pass_seconds,
+        )
+        return np.asarray(reduce(iadd, parts))
 
     def _add_product(self, vectors: Array, along_lines: bool, out: Array) -> None:
         """Add to `out` the product with each row of `vectors`, along the stored lines or across."""

@@ -33,6 +33,7 @@ class _Worker:
             signal_and_wait(self.finished, self.posted, self._run(*self.jobs.get()), PATIENCE)
 
     def _run(self, number: int, task: Any, args: Any, reply: SimpleQueue[Any]) -> int:
+        outcome: tuple[Any, BaseException | None]
         try:
             outcome = task(*args), None
         except BaseException as error:

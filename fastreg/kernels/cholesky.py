@@ -14,18 +14,17 @@ SMALLEST_PIVOT = 1e-14  # relative to the diagonal; below it a pivot is rounding
 
 
 @inline
-def _finish_row(L: Array, r: int, k: int, tile: Array, down: int) -> None:
+def _finish_row(L: Array, row: int, first: int, tile: Array, down: int) -> None:
     """A row of a tile clear of the diagonal. Loops of fixed length unroll, and are much faster."""
-    r, k, back = np.uintp(r), np.uintp(k), np.uintp(TILE)
+    r = np.uintp(row)
     for across in range(TILE):
-        c = k + np.uintp(across)
+        c = np.uintp(first + across)
         value = L[r, c] - tile[down, across]
-        for t in range(TILE):
-            if k % np.uintp(LANES):  # the columns that fell short of a whole vector
-                value = muladd(-L[r, k - back + np.uintp(t)], L[c, k - back + np.uintp(t)], value)
-        for t in range(TILE):
-            if t < across:
-                value = muladd(-L[r, k + np.uintp(t)], L[c, k + np.uintp(t)], value)
+        for back in range(-TILE, TILE):
+            # Before `first` are the columns that fell short of a whole vector.
+            if back < across and (back >= 0 or first % LANES):
+                t = np.uintp(first + back)
+                value = muladd(-L[r, t], L[c, t], value)
         L[r, c] = value * (1 / L[c, c])
 
 

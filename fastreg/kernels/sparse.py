@@ -6,7 +6,7 @@ from .._types import Array
 from .compile import allocating, kernel
 from .matvec import Range
 from .simd import LANES, address_of, load, muladd, prefetch, splat, store
-from .storage import Compressed
+from .storage import Compressed, add
 
 
 @kernel
@@ -25,6 +25,37 @@ def inspect(X: Compressed, lines: Range) -> tuple[np.uint64, int]:
         if X.indptr[first] < start < X.indptr[line + 1]:
             disorder -= X.indices[start] <= X.indices[start - 1]
     return np.uint64(largest), disorder
+
+
+@kernel
+def index_counts(X: Compressed, lines: Range, size: int) -> Array:
+    counts = np.zeros(size, np.intp)
+    for at in range(X.indptr[lines[0]], X.indptr[lines[1]]):
+        counts[X.indices[np.uintp(at)]] += 1
+    return counts
+
+
+@kernel
+def transpose(X: Compressed, lines: Range, band: int, places: Array, out: Compressed) -> None:
+    """Write these lines to `out`, whose line j takes them from `places[j]` on.
+
+    A band of indices at a time keeps the places being written in cache.
+    """
+    first, last = lines
+    reached = np.empty(last - first, np.uintp)
+    for line in range(first, last):
+        reached[line - first] = X.indptr[line]
+    for limit in range(band, len(places) + band, band):
+        for line in range(first, last):
+            at, stop = reached[line - first], np.uintp(X.indptr[line + 1])
+            while at < stop and X.indices[at] < np.uintp(limit):
+                place = np.uintp(places[X.indices[at]])
+                out.indices[place], out.data[place] = line, X.data[at]
+                prefetch(address_of(out.data, place) + 64)
+                prefetch(address_of(out.indices, place) + 64)
+                places[X.indices[at]] += 1
+                at += np.uintp(1)
+            reached[line - first] = at
 
 
 @kernel
@@ -62,6 +93,18 @@ def add_outer_products(X: Compressed, lines: Range, weights: Array, out: Array) 
             row, weighted = indices[a], weight * data[a]
             for b in range(a + 1):
                 out[row, indices[b]] += weighted * data[b]
+
+
+@kernel
+def column_products(X: Compressed, rows: Range, weights: Array, slots: Array, count: int) -> Array:
+    """`X[rows].T @ W @ X[rows]`, with its row j at `slots[j]`, or left out if that is negative."""
+    out = np.zeros((count, len(slots)))
+    for row in range(rows[0], rows[1]):
+        for at in range(np.uintp(X.indptr[row]), np.uintp(X.indptr[row + 1])):
+            if slots[X.indices[at]] >= 0:
+                weight = weights[row] if len(weights) else 1.0
+                add(X, row, weight * X.data[at], out[slots[X.indices[at]]])
+    return out
 
 
 @allocating

@@ -8,7 +8,7 @@ import numpy as np
 
 from .. import memory
 from .._types import Array
-from ..data.selection import Selection
+from ..data.selection import CovarianceSelection, Selection
 from ..kernels import penalty as kernels
 from ..kernels import screening
 from ..kernels.active_set import (
@@ -42,7 +42,9 @@ def uses_every_column(problem: Problem, solves: int) -> bool:
     if data.block is None and data.p > 1500:  # every chunk would send back a large matrix
         return False
     passes: float = 12 if solves == 1 else 60 if data.n > 1.5 * data.p else 20
-    if data.sparse and data.block is not None:  # each solution checked has a dense residual
+    if CovarianceSelection.suits(data, data.p // 4):
+        passes = 12
+    elif data.sparse and data.block is not None:  # each solution checked has a dense residual
         passes = 12 + solves * (0.15 + 2e-8 * data.n / data.pass_seconds)
     return data.gram_seconds < max(passes * data.pass_seconds, 2e-4) and memory.fits(6 * data.p**2)
 
@@ -61,7 +63,13 @@ class WorkingSet:
             if data.resident
             else (25, 400)
         )
-        self.exact, self.selection = Exact(self.y_sd), Selection(data, centred.centre)
+        self.exact = Exact(self.y_sd)
+        self.selection: Selection | CovarianceSelection = Selection(data, centred.centre)
+        by_rows = data.block is not None and data.block.X.by_rows
+        if (solves > 1 or by_rows) and CovarianceSelection.suits(data, self.growth):
+            self.selection = CovarianceSelection(
+                data, centred.centre, centred.xy[target], self.y_sd**2
+            )
         self.columns, self.coef, self.trend = np.empty(0, np.intp), np.empty(0), np.empty(0)
         self.outside = centred.sd > 0
         start = self._start(controls)
@@ -90,8 +98,12 @@ class WorkingSet:
         self.columns, self.outside[columns] = np.concatenate([self.columns, columns]), False
         self.coef = np.concatenate([self.coef, np.zeros(len(columns))])
         self.trend = np.concatenate([self.trend, np.zeros(len(columns))])
-        if not self.whole and len(columns):
-            self.selection.add(columns)
+        if self.whole or len(columns) == 0:
+            return
+        data, selection = self.problem.data, self.selection
+        if not (isinstance(selection, Selection) or selection.suits(data, len(self.columns))):
+            self.selection, columns = Selection(data, self.centred.centre), self.columns
+        self.selection.add(columns)
 
     def _grow(self, l1: float) -> None:
         """Add the columns most likely to be in the support at `l1`."""
@@ -223,7 +235,8 @@ class WorkingSet:
             coef[:, columns],
         )
         size = yy + ((inside * self.centred.sd[columns]) ** 2).sum(axis=1)
-        if self.whole and (cancelled := loss <= 1e-6 * size).any():
+        from_moments = self.whole or CovarianceSelection.suits(problem.data, size=0)
+        if from_moments and (cancelled := loss <= 1e-6 * size).any():
             loss[cancelled] = problem.losses(coef[cancelled], targets[cancelled])
         gap = np.where(np.isfinite(reports[:, GAP]), reports[:, GAP] + 16 * EPS * size, np.nan)
         intercept = self.centred.y_centre[self.target] - (
