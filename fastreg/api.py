@@ -85,8 +85,7 @@ def fit(
     array([2.])
     """
     if (
-        type(X) is np.ndarray
-        and type(l1) in _NUMBERS
+        type(l1) in _NUMBERS
         and type(l2) in _NUMBERS
         and type(intercept) is bool
         and l1 == 0

@@ -9,6 +9,7 @@ from ._types import Array, frozen
 from .data import threads
 from .data.convert import rounding_of
 from .data.dense import MULTIPLY, READ, Dense
+from .data.frames import is_frame, read_frame
 from .kernels import small
 from .kernels.products import gram
 from .kernels.small import CENTRE, COEF, HAND_OVER, REFINE
@@ -56,6 +57,8 @@ def _refine_on_threads(
 
 
 def small_fit(X: Any, y: Any, weights: Any, l2: Any, intercept: bool) -> Fit | None:
+    if type(X) is not np.ndarray:
+        return _fit_frame(X, y, weights, l2, intercept) if is_frame(X) else None
     if X.ndim != 2 or (rounding := _ROUNDING.get(X.dtype)) is None:
         return None
     n, p = X.shape
@@ -97,6 +100,20 @@ def small_fit(X: Any, y: Any, weights: Any, l2: Any, intercept: bool) -> Fit | N
         condition=condition,
     )
     return fit
+
+
+def _fit_frame(frame: Any, y: Any, weights: Any, l2: Any, intercept: bool) -> Fit | None:
+    n, p = getattr(frame, "shape", (None, 0))
+    if type(n) is not int or n * p * (p + 20) > LARGEST_WORK:
+        return None
+    X, names, rounding = read_frame(frame, "X")
+    y, weights = (np.asarray(v) if hasattr(v, "to_numpy") else v for v in (y, weights))
+    if p and rounding.max() == _ROUNDING.get(X.dtype):
+        fit = small_fit(X, y, weights, l2, intercept)
+        if fit:
+            vars(fit)["feature_names"] = names
+        return fit
+    return None
 
 
 def _each_target(X: Array, Y: Array, weights: Any, l2: Any, intercept: bool) -> Fit | None:

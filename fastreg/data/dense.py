@@ -14,6 +14,7 @@ from .sums import DoubleDouble, Statistics
 
 # Seconds on one core, to share out work and to choose between methods. Only their size matters.
 READ, MULTIPLY = 4e-10, 4e-11
+TINY = 2e-5  # seconds of Gram matrix
 _FLOAT64, _FLOAT32 = np.empty(0), np.empty(0, np.float32)
 
 
@@ -94,14 +95,24 @@ class Dense:
         p, size, precision = self.p, len(shift), _FLOAT32 if rough else _FLOAT64
         operands = self.values, self.by_rows, Y.values, Y.by_rows, shift, NONE, weights
         seconds = self.n * size * (READ + MULTIPLY * size / (4 if rough else 2))
-        sums = threads.total(
-            lambda a, b: products.gram(*operands, a, b, precision), self.n, seconds
-        )
+        if seconds < TINY:
+            sums = self._few_sums(Y, weights, shift)
+        else:
+            sums = threads.total(
+                lambda a, b: products.gram(*operands, a, b, precision), self.n, seconds
+            )
         weight = covariance.centre_in_place(sums, size, True)
         offset, variance = sums[size, :size].copy(), sums.diagonal()[:size].copy()
         return Statistics(
             weight, shift, offset, variance, sums[p:size, :p].copy(), sums[:p, :p].copy()
         )
+
+    def _few_sums(self, Y: "Dense", weights: Array, shift: Array) -> Array:
+        """What `products.gram` returns. NumPy is about as fast here, and saves compiling it."""
+        lines = np.ones((len(shift) + 1, self.n))
+        lines[: self.p], lines[self.p : -1] = self.array.T, Y.array.T
+        lines[:-1] -= shift[:, None]
+        return np.asarray((lines * weights if len(weights) else lines) @ lines.T)
 
     def _alone(self, weights: Array, shift: Array) -> Statistics:
         weight = float(weights.sum()) if len(weights) else self.n
