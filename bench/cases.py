@@ -30,6 +30,9 @@ def problem(shape, data):
     if data in ("csr", "csc"):
         X, y = problems.sparse(*shape, density=0.01)
         return X.asformat(data), y
+    if data == "one-hot":
+        X, y = problems.one_hot(*shape, true=40)
+        return X.tocsc(), y
     X, y = problems.dense(*shape, true=40)
     if data == "frame":
         return import_module("pandas").DataFrame(X), y
@@ -83,6 +86,9 @@ CASES = {
     "many_targets": Case(
         lambda X, y: partial(fastreg.fit, X, y[:, None] + X[:, [0, 1] * 10]), (TINY, MEDIUM)
     ),
+    "more_targets_than_columns": Case(
+        lambda X, y: partial(fastreg.fit, X, y[:, None] + X[:, [0, 1] * 50]), (SMALL, MEDIUM)
+    ),
     "ill_conditioned": Case(ill_conditioned, (TINY, MEDIUM)),
     "ridge": Case(call("fit", l2=0.1, standardize=True), (TINY, MEDIUM, *WIDE)),
     **{
@@ -104,6 +110,7 @@ CASES = {
     "leave_one_out": Case(call("cv", l2="auto", folds="loo"), (SMALL, MEDIUM, WIDE[0])),
     "sparse_ridge": Case(call("fit", l2=1e-3), SPARSE, "csr"),
     "sparse_path": Case(call("path", min_ratio=0.2), SPARSE, "csc"),
+    "one_hot_path": Case(call("path", min_ratio=0.05), ((4000, 600), (100_000, 4000)), "one-hot"),
     "sparse_epochs": Case(fixed("MiniBatch", 3, step=1e-2), SPARSE, "csr"),
     "moments": Case(lambda X, y: lambda: fastreg.Moments().update(X, y).fit()),
     "predict": Case(lambda X, y: partial(fastreg.fit(X, y).predict, X)),

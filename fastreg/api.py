@@ -204,10 +204,8 @@ def cv(
     request = GridRequest(l1, l2, l1_ratio, n_penalties, min_ratio)
     data, single = as_source(X, y, weights)
     problem = as_problem(data, intercept, standardize, penalty_weights, bounds)
-    controls, folds = (
-        as_controls(data, tol, max_iter, init),
-        as_folds(folds, len(data.row_weights()), seed, X, y),
-    )
+    controls = as_controls(data, tol, max_iter, init)
+    folds = as_folds(folds, len(data.row_weights()), seed, X, y)
     with requested(progress):
         return run_cv(problem, controls, single, request, solver, max_features, folds)
 

@@ -131,11 +131,9 @@ def _scatter_of_scores(
 
     `basis` holds the whitening rows, then the coefficients; z is the whitened row, then a one.
     """
-    X, y, size = (
-        block.X if isinstance(block.X, Dense) else block.X.row_major,
-        block.y(0),
-        len(basis),
-    )
+    X = block.X if isinstance(block.X, Dense) else block.X.row_major
+    y = block.y(0)
+    size = len(basis)
     shares = (block.weights if len(block.weights) else np.ones(X.n)) / weight
     step = max(2 * CACHED_VALUES // X.p, 256)
 
@@ -241,10 +239,8 @@ def summary(
     covariance = _covariance(problem, factor, fit, dof, kind)[rows, rows]
     covariance[~identified] = covariance[:, ~identified] = np.nan
     se = np.sqrt(covariance.diagonal())
-    margin, unexplained = (
-        stdtrit(dof, (1 + level) / 2) * se,
-        float(fit.loss / problem.centred().yy[0]),
-    )
+    margin = stdtrit(dof, (1 + level) / 2) * se
+    unexplained = float(fit.loss / problem.centred().yy[0])
     return Summary(
         names=("intercept", *map(str, data.names or (f"x{j}" for j in range(data.p))))[rows],
         coef=coef,

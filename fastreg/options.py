@@ -20,10 +20,8 @@ def as_problem(
     if penalty_weights is not None:
         values = checks.non_negative_array(penalty_weights, "penalty_weights")
         penalty_weights = checks.per_column(values, data.p, "penalty_weights")
-    intercept, standardize = (
-        checks.flag(intercept, "intercept"),
-        checks.flag(standardize, "standardize"),
-    )
+    intercept = checks.flag(intercept, "intercept")
+    standardize = checks.flag(standardize, "standardize")
     return Problem(
         data, intercept, standardize, penalty_weights, checks.bounds_pair(bounds, data.p)
     )

@@ -70,11 +70,9 @@ def history(fit: Fit, ax: Axes | None = None, *, label: str | None = None) -> Ax
     if fit.history is None:
         raise ValueError("This fit has no history. Fit again with history=True.")
     _require_one_target(fit.coef, 1)
-    ax, loss, label = (
-        _axes(ax, xlabel="iteration", ylabel="loss"),
-        fit.history.loss,
-        label or fit.solver,
-    )
+    ax = _axes(ax, xlabel="iteration", ylabel="loss")
+    loss = fit.history.loss
+    label = label or fit.solver
     marker = "." if len(loss) < 30 else None
     (line,) = ax.plot(np.append(loss, fit.loss), label=label, marker=marker)
     if fit.l1 or fit.l2:

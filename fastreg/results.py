@@ -133,10 +133,8 @@ class Fit(ReadOnly):
         float, or ndarray of shape (k,)
             For a constant y: 1 if it is predicted exactly, else 0.
         """
-        data, coef = (
-            as_source(X, y, weights, self.feature_names)[0],
-            self.coef.reshape(len(self.coef), -1).T,
-        )
+        data = as_source(X, y, weights, self.feature_names)[0]
+        coef = self.coef.reshape(len(self.coef), -1).T
         require_columns((data.n, data.p), len(self.coef))
         if data.k != len(coef):
             raise ValueError(f"y has {data.k} targets, but the model was fitted on {len(coef)}.")

@@ -13,19 +13,15 @@ ITERATIVE = ["gd", "sgd", "cd", CoordinateDescent(working_set=False)]
 
 
 def plain_steps(X, y, step, batch, epochs, l1=0, l2=0, weights=None):
-    w, coef, intercept = (
-        np.ones(len(y)) if weights is None else weights / weights.mean(),
-        np.zeros(X.shape[1]),
-        0.0,
-    )
+    w = np.ones(len(y)) if weights is None else weights / weights.mean()
+    coef = np.zeros(X.shape[1])
+    intercept = 0.0
     for start in list(range(0, len(y), batch)) * epochs:
         rows = slice(start, start + batch)
         residual = w[rows] * (X[rows] @ coef + intercept - y[rows])
         coef = coef - step * (2 * residual @ X[rows] / len(residual) + 2 * l2 * coef)
-        coef, intercept = (
-            np.sign(coef) * np.maximum(np.abs(coef) - step * l1, 0),
-            intercept - 2 * step * residual.mean(),
-        )
+        coef = np.sign(coef) * np.maximum(np.abs(coef) - step * l1, 0)
+        intercept = intercept - 2 * step * residual.mean()
     return np.r_[coef, intercept]
 
 

@@ -114,10 +114,8 @@ def test_units_and_offsets(form, l2):
 @pytest.mark.parametrize("condition", [1e2, 1e5, 1e8, 1e11])
 def test_any_conditioning(condition):
     rng = np.random.default_rng(0)
-    U, V = (
-        np.linalg.qr(rng.standard_normal((150, 6)))[0],
-        np.linalg.qr(rng.standard_normal((6, 6)))[0],
-    )
+    U = np.linalg.qr(rng.standard_normal((150, 6)))[0]
+    V = np.linalg.qr(rng.standard_normal((6, 6)))[0]
     X = U * np.geomspace(1, 1 / condition, 6) @ V
     y = X @ np.ones(6) + 1e-3 * rng.standard_normal(150)
     fit, Z = fastreg.fit(X, y), (X - X.mean(0)) / X.std(0)

@@ -41,10 +41,8 @@ def test_units_offsets_and_order(solver, l1, seed, form):
     scale, rows, columns = 10.0 ** rng.integers(-8, 8, p), rng.permutation(n), rng.permutation(p)
     moved = ((X + 1e4 * rng.integers(-1, 2, p)) * scale)[rows][:, columns]
     options = {"solver": solver, "standardize": True, "l2": 0.1}
-    want, fit = (
-        fastreg.fit(X, y, l1=l1, **options),
-        fastreg.fit(form(moved), (y[rows] + 100) * unit, l1=l1 * unit, **options),
-    )
+    want = fastreg.fit(X, y, l1=l1, **options)
+    fit = fastreg.fit(form(moved), (y[rows] + 100) * unit, l1=l1 * unit, **options)
     assert_near(fit.coef * scale[columns] / unit, want.coef[columns], tolerance(solver))
     assert_allclose(fit.objective / unit**2, want.objective, 1e-7)
 
@@ -94,10 +92,8 @@ def test_converged_means_optimal_and_the_gap_is_a_bound(solver, seed, form, max_
         "bounds": [None, (0, np.inf), (-0.5, 0.5)][rng.integers(3)],
         "penalty_weights": np.arange(p) >= rng.integers(2),
     }
-    fit, best = (
-        fastreg.fit(form(X), y, solver=solver, max_iter=max_iter, **options),
-        fastreg.fit(X, y, **options),
-    )
+    fit = fastreg.fit(form(X), y, solver=solver, max_iter=max_iter, **options)
+    best = fastreg.fit(X, y, **options)
     assert best.converged and fit.objective >= best.objective - 1e-11
     assert not fit.converged or fit.objective <= best.objective * (1 + 1e-7) + 1e-11
     assert fit.gap is None or fit.objective - best.objective <= fit.gap
@@ -107,10 +103,8 @@ def test_converged_means_optimal_and_the_gap_is_a_bound(solver, seed, form, max_
 @given(seed=seeds, form=forms, shape=st.sampled_from([(40, 8), (12, 30)]))
 def test_units_change_neither_rank_nor_fitted_values(solver, seed, form, shape):
     rng = np.random.default_rng(seed)
-    X, y = (
-        rng.standard_normal((shape[0], 4)) @ rng.standard_normal((4, shape[1])),
-        rng.standard_normal(shape[0]),
-    )
+    X = rng.standard_normal((shape[0], 4)) @ rng.standard_normal((4, shape[1]))
+    y = rng.standard_normal(shape[0])
     scaled = X * 10.0 ** rng.integers(-7, 7, shape[1])
     fit = fastreg.fit(form(scaled), y, solver=solver)
     assert fit.rank == 4

@@ -75,10 +75,8 @@ def epochs(options):
 def sweeps(options):
     warnings.filterwarnings("ignore", module="sklearn")
     for race, X, y in each_shape("Ten plain coordinate sweeps"):
-        rival, solver = (
-            Lasso(0.01, max_iter=10, tol=0),
-            fastreg.CoordinateDescent(working_set=False),
-        )
+        rival = Lasso(0.01, max_iter=10, tol=0)
+        solver = fastreg.CoordinateDescent(working_set=False)
         ours = partial(fastreg.fit, y=y, l1=0.02, solver=solver, max_iter=10, tol=0)
         race(ours, {"Lasso": partial(rival.fit, y=y)}, close_to(rival.fit(X, y).coef_, 1e-8))
 

@@ -81,11 +81,9 @@ def celer(job, tol):
         raise NotImplementedError
     if len(job.alphas) == 1:
         return ElasticNet(job.alphas[0], job.ratio, tol=tol).fit(job.X, job.y).coef_[None]
-    X, mean, options = (
-        job.X,
-        np.ravel(job.X.mean(0)),
-        {"alphas": job.alphas, "l1_ratio": job.ratio, "tol": tol},
-    )
+    X = job.X
+    mean = np.ravel(job.X.mean(0))
+    options = {"alphas": job.alphas, "l1_ratio": job.ratio, "tol": tol}
     X, extra = (
         (X, {"X_offset": mean, "X_scale": np.ones(len(mean))}) if sp.issparse(X) else (X - mean, {})
     )

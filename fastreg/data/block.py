@@ -119,10 +119,8 @@ class Block:
             if models.targets is not None:
                 residuals += self.Y.array.T[models.targets[some] if self.Y.p > 1 else 0]
             weighted = residuals * self.weights if len(self.weights) else residuals
-            out[some, -2], out[some, -1] = (
-                weighted.sum(axis=1),
-                np.einsum("mi,mi->m", weighted, residuals),
-            )
+            out[some, -2] = weighted.sum(axis=1)
+            out[some, -1] = np.einsum("mi,mi->m", weighted, residuals)
             if correlate:
                 self.X.transposed_times(weighted, models.centre, out[some.start :])
         return out[:count]

@@ -187,10 +187,8 @@ class Dense:
 
     def row_norms(self, centre: Array, scale: Array) -> Array:
         """`(X - centre)**2 @ scale`"""
-        shifts, nothing = (
-            (np.zeros(self.n), np.zeros(0), frozen(centre)),
-            Dense(np.empty((self.p, 0))),
-        )
+        shifts = (np.zeros(self.n), np.zeros(0), frozen(centre))
+        nothing = Dense(np.empty((self.p, 0)))
         return _cross(self, not self.by_rows, nothing, shifts, frozen(scale), True)[1]
 
     def outer(self, centre: Array, scale: Array, rough: bool) -> Array:

@@ -12,6 +12,9 @@ from .sparse import Sparse
 from .sums import Statistics
 
 
+_WAY_OUT = "Use a larger l1, or end a path sooner with max_features or min_ratio."
+
+
 def _selected_statistics(block: Block, columns: Array) -> Statistics:
     return block.columns(columns).statistics(gram=True)
 
@@ -112,6 +115,7 @@ class CovarianceSelection:
 
     @staticmethod
     def suits(source: Source, size: int) -> bool:
+        """Whether the rows are sparse, many and short, and `size` columns take modest memory."""
         if source.block is None or not source.sparse or source.n < 4 * source.p:
             return False
         stored, values = source.block.X.stored, size * source.p
@@ -126,7 +130,8 @@ class CovarianceSelection:
         assert block is not None and isinstance(block.X, Sparse)
         source.count_pass()
         rows, leftover = block.X.gram_rows(columns, block.weights), block.X.leftover(self.centre)
-        mean = source.statistics().mean[: source.p] - self.centre
+        known, p = source.statistics(), source.p
+        mean = (known.shift[:p] - self.centre) + known.offset[:p]
         rows *= 1 / source.weight
         rows -= np.outer(leftover[columns], leftover + mean) + np.outer(mean[columns], leftover)
         self.columns = np.concatenate([self.columns, columns])
@@ -143,6 +148,3 @@ class CovarianceSelection:
         explained = np.einsum("mj,mj->m", coef, self.xy[self.columns] + found[:, self.columns])
         found[:, -2], found[:, -1] = 0.0, np.abs(self.yy - explained)
         return found
-
-
-_WAY_OUT = "Use a larger l1, or end a path sooner with max_features or min_ratio."

@@ -178,11 +178,9 @@ class ElasticNetCV(_SparseModel):
         ]
         errors = np.array([run.fold_error.T for run in runs])
         ratio, at = np.unravel_index(errors.mean(axis=2).argmin(), alphas.shape)
-        self.alpha_, self.l1_ratio_, self.mse_path_ = (
-            alphas[ratio, at],
-            ratios[ratio],
-            np.squeeze(errors),
-        )
+        self.alpha_ = alphas[ratio, at]
+        self.l1_ratio_ = ratios[ratio]
+        self.mse_path_ = np.squeeze(errors)
         self.alphas_ = (
             alphas if len(ratios) > 1 and isinstance(self.alphas, Integral) else alphas[0]
         )

@@ -119,25 +119,19 @@ class Ridge(_RidgeModel):
         positive: bool = False,
         random_state: Any = None,
     ) -> None:
-        self.alpha, self.fit_intercept, self.copy_X, self.max_iter = (
-            alpha,
-            fit_intercept,
-            copy_X,
-            max_iter,
-        )
-        self.tol, self.solver, self.positive, self.random_state = (
-            tol,
-            solver,
-            positive,
-            random_state,
-        )
+        self.alpha = alpha
+        self.fit_intercept = fit_intercept
+        self.copy_X = copy_X
+        self.max_iter = max_iter
+        self.tol = tol
+        self.solver = solver
+        self.positive = positive
+        self.random_state = random_state
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit X and y, with any weight for each row, and return the estimator."""
-        self.solver_, self.n_iter_ = (
-            self._fit_at(self.alpha, *self._prepare(X, y, sample_weight)),
-            1,
-        )
+        self.solver_ = self._fit_at(self.alpha, *self._prepare(X, y, sample_weight))
+        self.n_iter_ = 1
         return self
 
 
@@ -181,19 +175,15 @@ class RidgeCV(_RidgeModel):
         alpha_per_target: bool = False,
     ) -> None:
         self.alphas, self.fit_intercept, self.scoring, self.cv = alphas, fit_intercept, scoring, cv
-        self.gcv_mode, self.store_cv_results, self.alpha_per_target = (
-            gcv_mode,
-            store_cv_results,
-            alpha_per_target,
-        )
+        self.gcv_mode = gcv_mode
+        self.store_cv_results = store_cv_results
+        self.alpha_per_target = alpha_per_target
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Choose alpha, fit all rows with it, and return the estimator."""
         X, y, options = self._prepare(X, y, sample_weight)
-        alphas, weights = (
-            checks.non_negative_array(self.alphas, "alphas").ravel(),
-            options["weights"],
-        )
+        alphas = checks.non_negative_array(self.alphas, "alphas").ravel()
+        weights = options["weights"]
         if self.cv is None:
             if len(y) < 2:
                 raise ValueError("Leave-one-out needs more than 1 sample.")
@@ -203,10 +193,8 @@ class RidgeCV(_RidgeModel):
         elif self.store_cv_results or self.alpha_per_target:
             raise ValueError("store_cv_results and alpha_per_target need cv=None.")
         else:
-            model, given = (
-                Ridge(fit_intercept=self.fit_intercept),
-                {} if weights is None else {"sample_weight": weights},
-            )
+            model = Ridge(fit_intercept=self.fit_intercept)
+            given = {} if weights is None else {"sample_weight": weights}
             search = GridSearchCV(
                 model, {"alpha": alphas}, cv=self.cv, scoring=self.scoring, refit=False
             )

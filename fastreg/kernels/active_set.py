@@ -150,12 +150,10 @@ def _descend(s: ActiveSet, penalty: Penalty, residual: Array) -> None:
 
     What is left of `residual` comes from the difference between the factor's L2 and the true one.
     """
-    half, step, size, excess = (
-        s.scratch[0],
-        s.scratch[1],
-        s.members[-1],
-        s.factored_l2[0] - penalty.l2,
-    )
+    half = s.scratch[0]
+    step = s.scratch[1]
+    size = s.members[-1]
+    excess = s.factored_l2[0] - penalty.l2
     for r in range(size):
         half[r], residual[s.members[r]] = residual[s.members[r]], 0.0
     solve_lower(s.L, size, half)

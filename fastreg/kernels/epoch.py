@@ -155,12 +155,10 @@ def shrinking_epoch(v: Visits, steps: Steps, penalty: Penalty, point: Array) -> 
 
     That shrinks every coefficient alike, so a common factor stands for it.
     """
-    p, step, factor, residuals = (
-        len(penalty.low),
-        steps.size[0],
-        1.0,
-        np.empty(min(v.batch_size, len(v.order))),
-    )
+    p = len(penalty.low)
+    step = steps.size[0]
+    factor = 1.0
+    residuals = np.empty(min(v.batch_size, len(v.order)))
     for start in range(0, len(v.order), v.batch_size):
         count = min(v.batch_size, len(v.order) - start)
         for at in range(count):

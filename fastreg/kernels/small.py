@@ -10,10 +10,8 @@ from .covariance import FAR_SHIFT
 from .gradient import ByColumns, ByRows, Rows, evaluate
 from .storage import DenseLines
 
-centre_in_place, sample_mean = (
-    as_helper(covariance.centre_in_place),
-    as_helper(covariance.sample_mean),
-)
+centre_in_place = as_helper(covariance.centre_in_place)
+sample_mean = as_helper(covariance.sample_mean)
 dense_evaluation, gram = as_helper(precise.dense_evaluation), as_helper(products.gram)
 scale_to_unit_diagonal = as_helper(covariance.scale_to_unit_diagonal)
 singular_range = as_helper(cholesky.singular_range)

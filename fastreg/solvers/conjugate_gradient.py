@@ -45,10 +45,8 @@ class _Conjugate(Iteration):
 
     def _restart(self) -> None:
         self.residual = self.evaluation()[:-2] - self.ridge * self.point[:-1]
-        self.steps, self.drifted = (
-            conjugate_steps(self._times, self.scale.__mul__, self.residual),
-            False,
-        )
+        self.steps = conjugate_steps(self._times, self.scale.__mul__, self.residual)
+        self.drifted = False
 
     def _times(self, vector: Array) -> Array:
         return self.data.gram_times(self.centre, np.append(vector, 0.0))[:-1] + self.ridge * vector

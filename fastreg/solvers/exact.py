@@ -31,11 +31,9 @@ class Exact:
         reports: Array,
     ) -> Array:
         """A row of coefficients for each penalty reached. `coef` is the start, and moves along."""
-        state, coefs, done = (
-            self._state(gram, xy, sd, penalty, coef),
-            np.empty((len(l1), len(coef))),
-            0,
-        )
+        state = self._state(gram, xy, sd, penalty, coef)
+        coefs = np.empty((len(l1), len(coef)))
+        done = 0
         while done < len(l1) and not (done and reports[done - 1, SUPPORT] >= max_features):
             rest = slice(done, len(l1))
             done += active_set.follow(

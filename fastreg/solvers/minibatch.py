@@ -103,10 +103,8 @@ class _Plain(_Epochs):
     ) -> None:
         super().__init__(problem, penalty, target, init, solver, centred=False)
         data, batch_size = self.data, solver.batch_size or TEXTBOOK_BATCH
-        sizes, zeros = (
-            np.append(np.ones(data.p), problem.intercept) * solver.step,
-            np.zeros(data.p + 1),
-        )
+        sizes = np.append(np.ones(data.p), problem.intercept) * solver.step
+        zeros = np.zeros(data.p + 1)
         kernel = "lazy_epoch" if _is_lazy(problem, batch_size) else "epoch"
         if data.sparse and not (penalty.l1 or problem.bounds or np.ptp(problem.ridge(penalty.l2))):
             kernel = "shrinking_epoch"
@@ -158,10 +156,8 @@ class _VarianceReduced(_Epochs):
             scale, squares = scale / (1 + scale * self.centre**2), squares + self.centre**2
             self.centre, self._evaluation = np.zeros(data.p), None
         scale = np.append(scale, lazy and problem.intercept)
-        heavy, top = (
-            HEAVY * max(float((scale[:-1] * squares).sum()), 1.0),
-            self._top_curvature(scale),
-        )
+        heavy = HEAVY * max(float((scale[:-1] * squares).sum()), 1.0)
+        top = self._top_curvature(scale)
         # Up to heavy / top rows, a larger batch earns a step larger in proportion.
         free = min(max(heavy / top / 4, 16), heavy / top, data.n / 32)
         batch_size = solver.batch_size or int(

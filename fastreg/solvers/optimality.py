@@ -31,12 +31,10 @@ class Optimality:
         self, problem: Problem, penalty: Penalty, target: int, tol: float, gram: bool
     ) -> None:
         data = problem.data
-        self.problem, self.penalty, self.tol, self.centred = (
-            problem,
-            penalty,
-            tol,
-            problem.centred(),
-        )
+        self.problem = problem
+        self.penalty = penalty
+        self.tol = tol
+        self.centred = problem.centred()
         self.yy, self.ridge = float(self.centred.yy[target]), problem.ridge(penalty.l2)
         cost = data.gram_seconds + 2e-11 * data.p**3
         affordable = (

@@ -91,10 +91,8 @@ def qr_factor(
     judged, judged_root = problem, root
     if problem.evenly_weighted is not problem.data:
         judged = problem.on(problem.evenly_weighted)
-        judged_root, levels = (
-            _with_ridge(triangle(judged), ridge),
-            noise(judged, judged.centred(), ridge),
-        )
+        judged_root = _with_ridge(triangle(judged), ridge)
+        levels = noise(judged, judged.centred(), ridge)
     basic, others, combination = _split(judged_root[:, live] / levels[live])
     basic, others = live[basic], live[others]
     factor, projected = _factor_columns(root, basic, p)

@@ -60,11 +60,9 @@ class Sweeps(Swept):
         self, problem: Problem, X: Matrix, columns: Array, target: int, tol: float | None
     ) -> None:
         super().__init__(problem, X, columns, target)
-        self.weights, self.tol, self.yy = (
-            problem.data.weights,
-            tol,
-            float(problem.centred().yy[target]),
-        )
+        self.weights = problem.data.weights
+        self.tol = tol
+        self.yy = float(problem.centred().yy[target])
         self.violation = min(SPARSE_VIOLATION if problem.data.sparse else DENSE_VIOLATION, tol or 1)
         self.abandoned = threading.Event()
 
@@ -104,10 +102,8 @@ class Sweeps(Swept):
             for full in np.flatnonzero(reports[done : done + count, SUPPORT] >= max_features)[:1]:
                 return coefs[: done + full + 1]
             done += count
-            coef[:], trend = (
-                coefs[done - 1],
-                coefs[done - 1] - coefs[done - 2] if done > 1 else trend,
-            )
+            coef[:] = coefs[done - 1]
+            trend = coefs[done - 1] - coefs[done - 2] if done > 1 else trend
         return coefs
 
     @np.errstate(all="ignore")
@@ -125,10 +121,8 @@ class Sweeps(Swept):
                 )
                 report[ITERATIONS] += 1
             if unrest > 2 * enough and report[ITERATIONS] < max_iter:
-                count, goal = (
-                    min(at_once, max_iter - int(report[ITERATIONS])),
-                    max(enough, unrest / 100),
-                )
+                count = min(at_once, max_iter - int(report[ITERATIONS]))
+                goal = max(enough, unrest / 100)
                 operands = self.columns, penalty, np.flatnonzero(coef), coef, pair, mean, strictness
                 mean, _, done = accelerated_sweeps(*operands, goal, count)
                 report[ITERATIONS] += done

@@ -63,13 +63,7 @@ class WorkingSet:
             if data.resident
             else (25, 400)
         )
-        self.exact = Exact(self.y_sd)
-        self.selection: Selection | CovarianceSelection = Selection(data, centred.centre)
-        by_rows = data.block is not None and data.block.X.by_rows
-        if (solves > 1 or by_rows) and CovarianceSelection.suits(data, self.growth):
-            self.selection = CovarianceSelection(
-                data, centred.centre, centred.xy[target], self.y_sd**2
-            )
+        self.exact, self.selection = Exact(self.y_sd), self._selection(solves)
         self.columns, self.coef, self.trend = np.empty(0, np.intp), np.empty(0), np.empty(0)
         self.outside = centred.sd > 0
         start = self._start(controls)
@@ -80,6 +74,14 @@ class WorkingSet:
         self.missed = np.zeros(data.p)
         if self.coef.any() and not self.whole:
             self.seen = [(np.inf, self._check(self.coef[None])[0])]
+
+    def _selection(self, solves: int) -> Selection | CovarianceSelection:
+        data, centred = self.problem.data, self.centred
+        # Covariances need X by rows, and one solve would not repay the conversion.
+        by_rows = data.block is not None and data.block.X.by_rows
+        if (solves > 1 or by_rows) and CovarianceSelection.suits(data, self.growth):
+            return CovarianceSelection(data, centred.centre, centred.xy[self.target], self.y_sd**2)
+        return Selection(data, centred.centre)
 
     def _start(self, controls: Controls) -> Array:
         start = np.zeros(self.problem.data.p)
@@ -214,10 +216,8 @@ class WorkingSet:
         """Solve at each penalty, best given from the largest down, until `max_features` are in."""
         p = self.problem.data.p
         coef, reports, done = np.zeros((len(l1), p)), np.zeros((len(l1), SUPPORT + 1)), 0
-        limit, batch = (
-            p + 1 if max_features is None else max_features,
-            len(l1) if self.whole and p < 500 else self.batch,
-        )
+        limit = p + 1 if max_features is None else max_features
+        batch = len(l1) if self.whole and p < 500 else self.batch
         with Progress("path" if len(l1) > 1 else "cd", len(l1)) as progress:
             while done < len(l1) and not (done and reports[done - 1, SUPPORT] >= limit):
                 rows = slice(done, done + batch)
@@ -227,37 +227,32 @@ class WorkingSet:
                 progress.advance(len(final))
         return self._result(coef[:done], reports[:done], l1[:done], l2[:done])
 
+    def _doubtful(self, reports: Array, gap: Array, l1: Array) -> Array:
+        """Which solutions the Gram matrix may be too coarse for."""
+        # A raised pivot is a tie between columns, and harmless, if a true dual point proves it.
+        pivot, penalised = reports[:, PIVOT], l1 * self.weights.l1_weights.min() > 0
+        tie = (pivot < 1e-13) & penalised & (gap <= 1e-9 * self.y_sd**2)
+        shaky = (reports[:, STATUS] == OPTIMAL) & (pivot < 1e-9) & ~tie
+        return np.asarray(shaky | (reports[:, STATUS] == STALLED))
+
     def _result(self, coef: Array, reports: Array, l1: Array, l2: Array) -> Solution:
         problem, yy, columns = self.problem, self.y_sd**2, self.columns
-        targets, loss, inside = (
-            np.full(len(coef), self.target),
-            reports[:, LOSS].copy(),
-            coef[:, columns],
-        )
+        targets = np.full(len(coef), self.target)
+        loss = reports[:, LOSS].copy()
+        inside = coef[:, columns]
         size = yy + ((inside * self.centred.sd[columns]) ** 2).sum(axis=1)
         from_moments = self.whole or CovarianceSelection.suits(problem.data, size=0)
         if from_moments and (cancelled := loss <= 1e-6 * size).any():
             loss[cancelled] = problem.losses(coef[cancelled], targets[cancelled])
         gap = np.where(np.isfinite(reports[:, GAP]), reports[:, GAP] + 16 * EPS * size, np.nan)
-        intercept = self.centred.y_centre[self.target] - (
-            inside * self.centred.centre[columns]
-        ).sum(axis=1)
-        iterations, converged = (
-            reports[:, ITERATIONS].astype(np.intp),
-            reports[:, STATUS] == OPTIMAL,
-        )
+        fitted_centre = (inside * self.centred.centre[columns]).sum(axis=1)
+        intercept = self.centred.y_centre[self.target] - fitted_centre
+        iterations = reports[:, ITERATIONS].astype(np.intp)
+        converged = reports[:, STATUS] == OPTIMAL
         solution = Solution(
             "cd", coef, intercept, np.maximum(loss, 0.0), iterations, converged, gap
         )
-        # A raised pivot is a tie between columns, and harmless, if a true dual point proves it.
-        proven = (
-            (gap <= 1e-9 * yy)
-            & (l1 * self.weights.l1_weights.min() > 0)
-            & (reports[:, PIVOT] < 1e-13)
-        )
-        doubtful = (reports[:, STATUS] == STALLED) | (
-            converged & (reports[:, PIVOT] < 1e-9) & ~proven
-        )
+        doubtful = self._doubtful(reports, gap, l1)
         solution.columns = None if self.whole or doubtful.any() else tuple(columns.tolist())
         if doubtful.any():
             redo_carefully(
