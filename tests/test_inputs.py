@@ -247,3 +247,14 @@ def test_results_are_read_only_and_pickle():
                 held.coef[0] = 1
             with pytest.raises(AttributeError):
                 held.intercept = 1
+
+
+def test_sparse_and_very_wide_integer_columns_of_a_frame():
+    X, y = problem(50, 3)
+    X = np.rint(X)
+    frames = (
+        pd.DataFrame(X).astype(pd.SparseDtype(float, 0.0)),
+        pl.DataFrame(X).cast(pl.Int128),
+    )
+    for frame in frames:
+        assert_near(fastreg.fit(frame, y).coef, reference(X, y), 1e-12)

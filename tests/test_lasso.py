@@ -187,3 +187,53 @@ def test_a_large_factor_serves_several_ridge_penalties(shape, options):
     path = fastreg.path(X, y, l1_ratio=0.1, **options)
     assert len(path[-20].support) > 200
     assert_optimal(X, y, path, **options)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sp.csc_array])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"weights": np.arange(60) % 3, "intercept": False},
+        {"penalty_weights": np.arange(900) > 3},
+        {"penalty_weights": np.arange(900) > 3, "bounds": (-99, 99)},
+    ],
+)
+def test_a_wide_elastic_net_on_columns_with_a_common_factor(form, options):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(60, 900)) + 3 * rng.normal(size=(60, 1))
+    y = X @ rng.normal(size=900)
+    fit = fastreg.fit(form(X), y, l1=1e-3, l2=1e-2, **options)
+    assert len(fit.support) > 600
+    assert fit.converged and violation(X, y, fit, **options) < 1e-6
+
+
+def dummies(levels, n=1500):
+    rng = np.random.default_rng(2)
+    X = np.hstack([np.eye(count)[rng.integers(count, size=n)] for count in levels])
+    truth = rng.normal(size=X.shape[1]) * (rng.random(X.shape[1]) < 0.05)
+    return X, X @ truth + rng.normal(size=n)
+
+
+@every_format
+@pytest.mark.parametrize("levels", [(2, 8, 40), (2, 8, 490)])
+def test_unpenalised_dummies_get_the_shortest_coefficients(form, levels):
+    X, y = dummies(levels)
+    penalty_weights = np.arange(X.shape[1]) >= 10
+    path = fastreg.path(form(X), y, penalty_weights=penalty_weights, n_penalties=30)
+    assert_optimal(X, y, path, penalty_weights=penalty_weights)
+    for fit in (path[0], path[-1]):
+        assert_near(fit.coef[:10], reference(X[:, :10], y - X[:, 10:] @ fit.coef[10:]), 1e-9)
+
+
+@pytest.mark.parametrize("held", ["bounded", "moments"])
+def test_dependent_columns_do_not_drift_apart_along_a_path(held):
+    X, y = dummies((2, 8, 490))
+    options = {"penalty_weights": np.arange(500) >= 10}
+    if held == "bounded":
+        options["bounds"] = (-50, np.inf)
+        path = fastreg.path(X, y, **options)
+    else:
+        path = fastreg.Moments().update(X, y).path(**options)
+    assert_optimal(X, y, path, **options)
+    assert np.abs(path.coef).max() < 10

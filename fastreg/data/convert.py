@@ -60,7 +60,11 @@ def real_array(value: Any, name: str) -> Array:
 
 def require_matrix(shape: tuple[int, ...]) -> None:
     if len(shape) != 2:
-        hint = " For one feature, pass X[:, None]." if len(shape) == 1 else ""
+        hint = (
+            " For one feature, pass X[:, None], or X.to_frame() for a series."
+            if len(shape) == 1
+            else ""
+        )
         raise ValueError(
             f"X must be 2-D, of shape (rows, columns), but its shape is {shape}.{hint}"
         )

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from .. import memory
 from .._types import Array
 from ..kernels.penalty import EPS
 
@@ -29,19 +30,37 @@ def read_frame(
             raise ValueError(f"{name} lacks columns that the model was fitted on: {missing[:10]}.")
         table = table[:, [present[label] for label in columns]]
     schema = table.schema
-    for label, dtype in schema.items():
-        if not (dtype.is_numeric() or dtype == nw.Boolean):
-            raise ValueError(
-                f"Column {label!r} of {name} holds {dtype}, not numbers. Encode it as numbers, "
-                "or drop it."
-            )
     kinds = set(schema.values())
-    values = table.to_numpy() if len(kinds) == 1 else None
-    if values is None or values.dtype == object:  # a missing value becomes NaN, which a pass finds
+    values = None
+    if (
+        len(kinds) == 1
+        and (kind := kinds.pop()).is_numeric()
+        and kind not in (nw.Int128, nw.UInt128)
+    ):
+        values = table.to_numpy()
+    if values is None or values.dtype == object:
+        way_out = "Pass a SciPy matrix if it is sparse, or else chunks to fastreg.Moments."
+        memory.require(len(table) * len(schema), f"A float64 copy of {name}", way_out)
         values = np.empty(table.shape, order="F")
         for at, column in enumerate(table.iter_columns()):
-            values[:, at] = (
-                column if column.dtype == nw.Float64 else column.cast(nw.Float64)
-            ).to_numpy()
+            values[:, at] = _numbers(column, name)
     single = np.array([dtype == nw.Float32 for dtype in schema.values()])
     return values, tuple(schema), np.where(single, np.finfo(np.float32).eps, EPS)
+
+
+def _numbers(column: Any, name: str) -> Any:
+    """A missing value becomes NaN, which a pass finds."""
+    import narwhals as nw
+
+    if column.dtype.is_numeric() or column.dtype == nw.Boolean:
+        return (column if column.dtype == nw.Float64 else column.cast(nw.Float64)).to_numpy()
+    # narwhals has no name for the sparse columns of pandas.
+    if (
+        column.dtype == nw.Unknown
+        and (values := np.asarray(column.to_native())).dtype.kind in "fiub"
+    ):
+        return values
+    raise ValueError(
+        f"Column {column.name!r} of {name} holds {column.dtype}, not numbers. "
+        "Encode it as numbers, or drop it."
+    )

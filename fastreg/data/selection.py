@@ -11,7 +11,6 @@ from .source import Source
 from .sparse import Sparse
 from .sums import Statistics
 
-
 _WAY_OUT = "Use a larger l1, or end a path sooner with max_features or min_ratio."
 
 

@@ -24,6 +24,7 @@ if hasattr(os, "register_at_fork"):
 class _Worker:
     def __init__(self) -> None:
         self.jobs: SimpleQueue[Any] = SimpleQueue()
+        # The numbers of the latest jobs, each on a cache line of its own. Nobody reads `awaited`.
         self.posted, self.finished, self.awaited = np.zeros((3, 16), np.int64)
         self.count = 0
         threading.Thread(target=self._serve, name="fastreg", daemon=True).start()

@@ -2,8 +2,8 @@
 
 An iteration lets coefficients enter by soft-thresholding, then solves for all the free ones at
 once: those that are neither zero nor at a bound. Their Cholesky factor follows them in and out.
-Dependent columns need no special case: their raised pivot gives a long step along the dependence,
-which ends where a coefficient reaches zero and leaves.
+A dependent column's raised pivot gives a long step along the dependence, which ends where a
+coefficient reaches zero and leaves. If the objective is flat that way, the step is not taken.
 """
 
 from typing import NamedTuple
@@ -22,6 +22,7 @@ WORK = 1e9  # multiplications before Python gets a turn
 SLACK = 1e-10  # of the L1 threshold: a smaller violation is not worth an iteration
 PATIENCE = 8  # iterations without a lower objective before rounding is blamed
 
+RAISED = 1e-6  # of a column's standard deviation: a diagonal of the factor that shows dependence
 # A large factor is kept while its L2 penalty is this near the true one, as steps cost far less.
 LARGE_FACTOR, NEAR_L2 = 160, 0.125
 
@@ -40,7 +41,13 @@ class ActiveSet(NamedTuple):
     is_member: Array
     factored_l2: Array  # one item: the penalty inside the factor
     candidates: Array  # scratch
-    scratch: Array  # seven rows
+    rows: Array  # named below
+
+
+# By position in the factor: a step before and after its back substitution, and rotations.
+HALF, STEP, COSINES, SINES = range(4)
+# By column: what a step should cancel, and the state at the penalty before.
+RESIDUAL, COEF_BEFORE, CORRELATION_BEFORE, ROWS = range(4, 8)
 
 
 @inline
@@ -56,7 +63,9 @@ def _allowance(s: ActiveSet, penalty: Penalty, j: int, level: float) -> float:
 
 @inline
 def _serves(s: ActiveSet, factored_l2: float, l2: float) -> bool:
-    return abs(factored_l2 - l2) <= NEAR_L2 * factored_l2 * (s.members[-1] > LARGE_FACTOR)
+    if s.members[-1] > LARGE_FACTOR:
+        return abs(factored_l2 - l2) <= NEAR_L2 * factored_l2
+    return factored_l2 == l2
 
 
 @helper
@@ -128,8 +137,8 @@ def _enrol(s: ActiveSet, penalty: Penalty, keep: int) -> None:
 
 @helper
 def _dismiss(s: ActiveSet, r: int) -> None:
-    """Remove the factor's row r, and keep up the half-solved step in `scratch[0]`."""
-    delete(s.L, s.members[-1], r, s.scratch[0], s.scratch[2], s.scratch[3])
+    """Remove the factor's row r, and keep up the half-solved step."""
+    delete(s.L, s.members[-1], r, s.rows[HALF], s.rows[COSINES], s.rows[SINES])
     s.is_member[s.members[r]] = False
     s.members[-1] -= 1
     for later in range(r, s.members[-1]):
@@ -145,18 +154,24 @@ def _limit(penalty: Penalty, j: int, coef: float, direction: float) -> float:
 
 
 @helper
-def _descend(s: ActiveSet, penalty: Penalty, residual: Array) -> None:
+def _descend(s: ActiveSet, penalty: Penalty, level: float, residual: Array) -> None:
     """Step to cancel `residual`, dropping each coefficient that meets a limit on the way.
 
     What is left of `residual` comes from the difference between the factor's L2 and the true one.
     """
-    half = s.scratch[0]
-    step = s.scratch[1]
+    half = s.rows[HALF]
+    step = s.rows[STEP]
     size = s.members[-1]
     excess = s.factored_l2[0] - penalty.l2
     for r in range(size):
         half[r], residual[s.members[r]] = residual[s.members[r]], 0.0
     solve_lower(s.L, size, half)
+    for r in range(
+        size
+    ):  # a slope of mere rounding, over a raised pivot, would fling columns apart
+        j, pivot = s.members[r], s.L[r, r]
+        if pivot < RAISED * s.sd[j] and abs(half[r]) * pivot < 8 * _allowance(s, penalty, j, level):
+            half[r] = 0.0
     while size > 0:
         for r in range(size):
             step[r] = half[r]
@@ -182,12 +197,12 @@ def _descend(s: ActiveSet, penalty: Penalty, residual: Array) -> None:
 @helper
 def _newton(s: ActiveSet, penalty: Penalty, level: float) -> None:
     """Move the free coefficients to their joint optimum."""
-    residual, unsettled = s.scratch[6], True
+    residual, unsettled = s.rows[RESIDUAL], True
     for r in range(s.members[-1]):
         j = s.members[r]
         residual[j] = pull(penalty, j, s.coef[j], s.correlation[j])
     while unsettled:
-        _descend(s, penalty, residual)
+        _descend(s, penalty, level, residual)
         unsettled = False
         for r in range(s.members[-1]):
             j = s.members[r]
@@ -197,7 +212,7 @@ def _newton(s: ActiveSet, penalty: Penalty, level: float) -> None:
 @helper
 def _predict(s: ActiveSet, penalty: Penalty, stride: float) -> None:
     """Go on along the path's last segment, so that few columns enter only to leave again."""
-    coef_before, correlation_before = s.scratch[4], s.scratch[5]
+    coef_before, correlation_before = s.rows[COEF_BEFORE], s.rows[CORRELATION_BEFORE]
     for j in range(len(s.coef)):
         change, correlation_before[j] = s.correlation[j] - correlation_before[j], s.correlation[j]
         s.correlation[j] += stride * change if stride else 0.0

@@ -21,7 +21,7 @@ def _finish_row(L: Array, row: int, first: int, tile: Array, down: int) -> None:
         c = np.uintp(first + across)
         value = L[r, c] - tile[down, across]
         for back in range(-TILE, TILE):
-            # Before `first` are the columns that fell short of a whole vector.
+            # A vector is at most two tiles wide, so `add_tile` left out one tile or none.
             if back < across and (back >= 0 or first % LANES):
                 t = np.uintp(first + back)
                 value = muladd(-L[r, t], L[c, t], value)

@@ -58,18 +58,18 @@ class Exact:
             self.L[:held, :held] = kept
         members, is_member = np.empty(size + 1, np.intp), np.zeros(size, bool)
         members[:held], members[-1], is_member[self.members] = self.members, held, True
-        scratch = memory.aligned(8, size)
+        rows = memory.aligned(active_set.ROWS + 1, size)
         return active_set.ActiveSet(
             gram,
             xy,
             sd,
             self.y_sd,
             coef,
-            scratch[7, :size],
+            rows[-1, :size],
             self.L,
             members,
             is_member,
             self.factored_l2,
             np.empty(size + 1, np.intp),
-            scratch,
+            rows,
         )

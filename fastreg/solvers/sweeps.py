@@ -8,7 +8,7 @@ from .. import memory
 from .._types import Array, frozen
 from ..data import threads
 from ..data.block import Matrix
-from ..data.dense import Dense
+from ..data.dense import MULTIPLY, Dense
 from ..data.sparse import Sparse
 from ..kernels import penalty as penalties
 from ..kernels.active_set import EXHAUSTED, GAP, ITERATIONS, LOSS, OPTIMAL, PIVOT, STATUS, SUPPORT
@@ -16,10 +16,12 @@ from ..kernels.penalty import Penalty
 from ..kernels.storage import Storage
 from ..kernels.sweep import Columns, accelerated_sweeps, sweep
 from ..problem import Problem
+from .dual_newton import DualNewton
 from .optimality import tolerated
 
 # Sweeps stop when the optimality conditions hold to this share of the penalty.
 DENSE_VIOLATION, SPARSE_VIOLATION = 1e-7, 1e-4
+NEVER = 1 << 62
 
 
 class Swept:
@@ -65,6 +67,18 @@ class Sweeps(Swept):
         self.yy = float(problem.centred().yy[target])
         self.violation = min(SPARSE_VIOLATION if problem.data.sparse else DENSE_VIOLATION, tol or 1)
         self.abandoned = threading.Event()
+        # Counts of sweeps that cost about as much as Newton's method, and as an exact solve.
+        sweep_seconds = X.pass_seconds + 1e-8 * X.p
+        newton_seconds = 8 * (X.outer_seconds + MULTIPLY * X.n**3 / 6) + 1e-3
+        self.newton_after = (
+            int(newton_seconds / sweep_seconds)
+            if X.p > 2 * X.n and memory.fits(8 * X.n**2)
+            else NEVER
+        )
+        exact_seconds = X.gram_seconds + 4 * MULTIPLY * X.p**3
+        self.patience = (
+            2000 + int(exact_seconds / sweep_seconds) if memory.fits(8 * X.p**2) else NEVER
+        )
 
     def solve(
         self,
@@ -77,8 +91,9 @@ class Sweeps(Swept):
         reports: Array,
         trend: Array,
     ) -> Array:
-        """As `Exact.solve`. `trend` is the last change of `coef` along the path, to start from.
+        """As `Exact.solve`, but it also ends at a penalty that `max_iter` cuts short.
 
+        `trend` is the last change of `coef` along the path, to start from.
         A sweep cannot be shared out, so each thread takes one of the next few penalties.
         """
         coefs, done, width = np.empty((len(l1), len(coef))), 0, min(threads.thread_count(), 4)
@@ -90,7 +105,7 @@ class Sweeps(Swept):
                     np.where(ahead * coef > 0, ahead, 0.0), weights.low, weights.high
                 )
                 penalty = weights._replace(l1=float(l1[at]), l2=float(l2[at]))
-                self._settle(penalty, coefs[at], max_iter, reports[at])
+                self._solve_one(penalty, coefs[at], max_iter, reports[at])
 
         while done < len(l1):
             count = min(width, len(l1) - done)
@@ -99,15 +114,36 @@ class Sweeps(Swept):
             except BaseException:
                 self.abandoned.set()  # Ctrl-C reaches only this thread
                 raise
-            for full in np.flatnonzero(reports[done : done + count, SUPPORT] >= max_features)[:1]:
-                return coefs[: done + full + 1]
+            latest = reports[done : done + count]
+            ends = (latest[:, SUPPORT] >= max_features) | (latest[:, STATUS] != OPTIMAL)
+            count = int(ends.argmax()) + 1 if ends.any() else count
             done += count
             coef[:] = coefs[done - 1]
             trend = coefs[done - 1] - coefs[done - 2] if done > 1 else trend
-        return coefs
+            if ends.any():
+                reports[done:] = 0
+                break
+        return coefs[:done]
 
     @np.errstate(all="ignore")
     @threads.serial()
+    def _solve_one(self, penalty: Penalty, coef: Array, max_iter: int, report: Array) -> None:
+        """Sweeps crawl on correlated columns. Where it applies, Newton's method then takes over."""
+        loose = (penalty.l2_weights == 0) & (self.sd > 0) & (penalty.low < penalty.high)
+        bounded = np.isfinite(penalty.low) | np.isfinite(penalty.high)
+        if penalty.l2 > 0 and self.newton_after < max_iter and not (loose & bounded).any():
+            self._settle(penalty, coef, self.newton_after, report)
+            if report[STATUS] == OPTIMAL:
+                return
+            root = np.sqrt(self.columns.share) * (
+                self.root if len(self.root) else np.ones(self.X.n)
+            )
+            newton = DualNewton(
+                self.X, self.centre, root, root * self.y, penalty, np.flatnonzero(loose)
+            )
+            coef[:] = newton.solve(coef, self.abandoned)
+        self._settle(penalty, coef, max_iter, report)
+
     def _settle(self, penalty: Penalty, coef: Array, max_iter: int, report: Array) -> None:
         pair, mean, everything = np.tile(self.residual(coef), (2, 1)), 0.0, np.arange(len(coef))
         at_once, enough = max(int(threads.SLICE / self.X.pass_seconds), 10), 1.0

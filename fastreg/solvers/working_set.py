@@ -28,6 +28,7 @@ from ..progress import Progress
 from .careful import redo_carefully
 from .exact import Exact
 from .sweeps import Sweeps
+from .unpenalised import Unpenalised
 
 MAX_ITER = 100_000
 
@@ -52,11 +53,13 @@ def uses_every_column(problem: Problem, solves: int) -> bool:
 class WorkingSet:
     def __init__(self, problem: Problem, target: int, controls: Controls, solves: int) -> None:
         data = problem.data
-        self.problem, self.target, self.whole = problem, target, uses_every_column(problem, solves)
+        self.target, self.whole = target, uses_every_column(problem, solves)
         self.centred = centred = problem.centred(gram=self.whole)
+        self.unpenalised = Unpenalised(problem)
+        self.problem = problem = self.unpenalised.problem
         self.weights, self.y_sd = problem.penalty(1, 1), float(centred.yy[target]) ** 0.5
         self.max_iter = MAX_ITER if controls.max_iter is None else controls.max_iter
-        self.tol = controls.tol
+        self.tol, self.sweeps_stalled = controls.tol, False
         # Columns are added in numbers whose Gram matrix costs about as much as a pass.
         self.batch, self.growth = (
             (16, int((data.p * data.n / (data.n + 200)) ** 0.5) + 24)
@@ -131,6 +134,7 @@ class WorkingSet:
         self._add(columns if len(columns) or len(self.columns) else np.arange(1))
 
     def _check(self, coefs: Array) -> Array:
+        """For each solution, every column's correlation, then the mean residual and the loss."""
         return self.selection.evaluate(coefs, self.target, self.centred.y_centre[self.target])
 
     def _count_sound(self, coefs: Array, found: Array, l1: Array) -> int:
@@ -144,7 +148,7 @@ class WorkingSet:
     def _prefers_sweeps(self) -> bool:
         """Whether the Gram matrix has outgrown the columns that it stands for."""
         matrix, size = self.selection.matrix, len(self.columns)
-        if matrix is None or size <= 256:
+        if matrix is None or size <= 256 or self.sweeps_stalled:
             return False
         if self.problem.data.sparse:
             return size > 600 and size**2 > 6 * matrix.stored
@@ -161,9 +165,13 @@ class WorkingSet:
             assert self.selection.matrix is not None
             self.exact = Exact(self.y_sd)
             sweeps = Sweeps(self.problem, self.selection.matrix, columns, self.target, self.tol)
-            return sweeps.solve(
-                weights, self.coef, l1, l2, max_iter, max_features, reports, self.trend
+            limit = min(max_iter, sweeps.patience)
+            coefs = sweeps.solve(
+                weights, self.coef, l1, l2, limit, max_features, reports, self.trend
             )
+            if limit == max_iter or reports[len(coefs) - 1, STATUS] == OPTIMAL:
+                return coefs
+            self.sweeps_stalled, self.coef = True, coefs[0].copy()
         gram = centred.gram if self.whole else self.selection.gram()
         assert gram is not None
         xy, sd = centred.xy[self.target, columns], centred.sd[columns]
@@ -225,13 +233,14 @@ class WorkingSet:
                 coef[done : done + len(final), self.columns] = final
                 done += len(final)
                 progress.advance(len(final))
-        return self._result(coef[:done], reports[:done], l1[:done], l2[:done])
+        solution = self._result(coef[:done], reports[:done], l1[:done], l2[:done])
+        return self.unpenalised.share_out(solution)
 
     def _doubtful(self, reports: Array, gap: Array, l1: Array) -> Array:
         """Which solutions the Gram matrix may be too coarse for."""
         # A raised pivot is a tie between columns, and harmless, if a true dual point proves it.
-        pivot, penalised = reports[:, PIVOT], l1 * self.weights.l1_weights.min() > 0
-        tie = (pivot < 1e-13) & penalised & (gap <= 1e-9 * self.y_sd**2)
+        pivot, provable = reports[:, PIVOT], (l1 > 0) & self.unpenalised.well_conditioned
+        tie = (pivot < 1e-13) & provable & (gap <= 1e-9 * self.y_sd**2)
         shaky = (reports[:, STATUS] == OPTIMAL) & (pivot < 1e-9) & ~tie
         return np.asarray(shaky | (reports[:, STATUS] == STALLED))
 

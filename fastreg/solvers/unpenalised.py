@@ -1,0 +1,49 @@
+"""Columns with neither penalty nor bound. Nothing in a lasso settles a dependence among them."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .._types import Array
+from ..data.some_columns import SomeColumns
+from ..problem import Problem, Solution
+from .cholesky import cholesky_factor
+from .factor import Dependence, Factor, minimise_norm
+from .qr import qr_factor, triangle
+
+MOST_COLUMNS = 2000
+
+
+class Unpenalised:
+    """Holds the redundant ones at zero for the solve, then shares out their coefficients."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.well_conditioned = problem, True
+        self.factor: Factor | None = None
+        if problem.penalty_weights is None:
+            return
+        weights, live = problem.penalty(1, 1), problem.centred().sd > 0
+        columns = np.flatnonzero((problem.penalty_weights == 0) & live)
+        unbounded = columns[np.isinf(weights.low[columns]) & np.isinf(weights.high[columns])]
+        self.well_conditioned = len(columns) <= 1
+        if 1 < len(unbounded) <= MOST_COLUMNS and problem.data.has_rows:
+            own = Problem(SomeColumns(problem.data, unbounded), problem.intercept)
+            factor = cholesky_factor(own, 0.0) or qr_factor(own, triangle(own), 0.0)[0]
+            self.well_conditioned = len(unbounded) == len(columns) and factor.condition < 1e4
+            self._hold(factor, unbounded)
+
+    def _hold(self, factor: Factor, columns: Array) -> None:
+        if factor.dependence is None:
+            return
+        redundant, weights = columns[factor.dependence.columns], self.problem.penalty(1, 1)
+        low, high = weights.low.copy(), weights.high.copy()
+        low[redundant] = high[redundant] = 0.0
+        self.problem = replace(self.problem, bounds=(low, high))
+        dependence = Dependence(redundant, factor.dependence.combination)
+        self.factor = replace(factor, basic=columns[factor.basic], dependence=dependence)
+
+    def share_out(self, solution: Solution) -> Solution:
+        if self.factor:
+            minimise_norm(self.factor, self.problem.centred().centre, solution)
+            solution.columns = None
+        return solution
