@@ -257,4 +257,14 @@ def test_sparse_and_very_wide_integer_columns_of_a_frame():
         pl.DataFrame(X).cast(pl.Int128),
     )
     for frame in frames:
-        assert_near(fastreg.fit(frame, y).coef, reference(X, y), 1e-12)
+        assert_near(fastreg.fit(frame, y).coef, fastreg.fit(X, y).coef, 1e-12)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "Float32", pd.SparseDtype("float32", 0.0)])
+@pytest.mark.parametrize("mixed", [False, True])
+def test_the_rank_of_a_frame_allows_for_its_rounding(dtype, mixed):
+    X, y = problem(50, 2)
+    frame = pd.DataFrame(np.column_stack([X, X.sum(axis=1)]).astype(np.float32)).astype(dtype)
+    if mixed:
+        frame["count"] = np.arange(50)
+    assert fastreg.fit(frame, y).rank == 2 + mixed

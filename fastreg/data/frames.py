@@ -7,7 +7,7 @@ import numpy as np
 
 from .. import memory
 from .._types import Array
-from ..kernels.penalty import EPS
+from .convert import rounding_of
 
 
 def is_frame(value: Any) -> bool:
@@ -30,22 +30,18 @@ def read_frame(
             raise ValueError(f"{name} lacks columns that the model was fitted on: {missing[:10]}.")
         table = table[:, [present[label] for label in columns]]
     schema = table.schema
-    kinds = set(schema.values())
-    values = None
-    if (
-        len(kinds) == 1
-        and (kind := kinds.pop()).is_numeric()
-        and kind not in (nw.Int128, nw.UInt128)
-    ):
+    kind, *others = set(schema.values()) or [nw.Float64]
+    if not others and kind.is_numeric() and kind not in (nw.Int128, nw.UInt128):
         values = table.to_numpy()
-    if values is None or values.dtype == object:
-        way_out = "Pass a SciPy matrix if it is sparse, or else chunks to fastreg.Moments."
-        memory.require(len(table) * len(schema), f"A float64 copy of {name}", way_out)
-        values = np.empty(table.shape, order="F")
-        for at, column in enumerate(table.iter_columns()):
-            values[:, at] = _numbers(column, name)
-    single = np.array([dtype == nw.Float32 for dtype in schema.values()])
-    return values, tuple(schema), np.where(single, np.finfo(np.float32).eps, EPS)
+        if values.dtype != object:
+            return values, tuple(schema), np.full(len(schema), rounding_of(values.dtype))
+    way_out = "Pass a SciPy matrix if it is sparse, or else chunks to fastreg.Moments."
+    memory.require(len(table) * len(schema), f"A float64 copy of {name}", way_out)
+    values, rounding = np.empty(table.shape, order="F"), np.empty(len(schema))
+    for at, column in enumerate(table.iter_columns()):
+        values[:, at] = numbers = _numbers(column, name)
+        rounding[at] = rounding_of(numbers.dtype)
+    return values, tuple(schema), rounding
 
 
 def _numbers(column: Any, name: str) -> Any:
@@ -53,7 +49,7 @@ def _numbers(column: Any, name: str) -> Any:
     import narwhals as nw
 
     if column.dtype.is_numeric() or column.dtype == nw.Boolean:
-        return (column if column.dtype == nw.Float64 else column.cast(nw.Float64)).to_numpy()
+        return (column if column.dtype.is_float() else column.cast(nw.Float64)).to_numpy()
     # narwhals has no name for the sparse columns of pandas.
     if (
         column.dtype == nw.Unknown

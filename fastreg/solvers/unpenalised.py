@@ -1,4 +1,4 @@
-"""Columns with neither penalty nor bound. Nothing in a lasso settles a dependence among them."""
+"""Columns with no penalty. Nothing in a lasso settles a dependence among them."""
 
 from dataclasses import replace
 
@@ -15,7 +15,7 @@ MOST_COLUMNS = 2000
 
 
 class Unpenalised:
-    """Holds the redundant ones at zero for the solve, then shares out their coefficients."""
+    """Unless bounds forbid it, holds the redundant ones at zero, then shares out the result."""
 
     def __init__(self, problem: Problem) -> None:
         self.problem, self.well_conditioned = problem, True
@@ -24,13 +24,13 @@ class Unpenalised:
             return
         weights, live = problem.penalty(1, 1), problem.centred().sd > 0
         columns = np.flatnonzero((problem.penalty_weights == 0) & live)
-        unbounded = columns[np.isinf(weights.low[columns]) & np.isinf(weights.high[columns])]
         self.well_conditioned = len(columns) <= 1
-        if 1 < len(unbounded) <= MOST_COLUMNS and problem.data.has_rows:
-            own = Problem(SomeColumns(problem.data, unbounded), problem.intercept)
+        if 1 < len(columns) <= MOST_COLUMNS and problem.data.has_rows:
+            own = Problem(SomeColumns(problem.data, columns), problem.intercept)
             factor = cholesky_factor(own, 0.0) or qr_factor(own, triangle(own), 0.0)[0]
-            self.well_conditioned = len(unbounded) == len(columns) and factor.condition < 1e4
-            self._hold(factor, unbounded)
+            self.well_conditioned = factor.condition < 1e4
+            if np.isinf(weights.low[columns]).all() and np.isinf(weights.high[columns]).all():
+                self._hold(factor, columns)
 
     def _hold(self, factor: Factor, columns: Array) -> None:
         if factor.dependence is None:
