@@ -237,3 +237,13 @@ def test_dependent_columns_do_not_drift_apart_along_a_path(held):
         path = fastreg.Moments().update(X, y).path(**options)
     assert_optimal(X, y, path, **options)
     assert np.abs(path.coef).max() < 10
+
+
+@pytest.mark.parametrize("apart", [1e-2, 1e-5, 1e-7, 1e-9, 1e-11])
+@pytest.mark.parametrize("seed", [0, 8])
+def test_near_twins_in_a_support_that_reaches_n(apart, seed):
+    X, y = problem(450, 1000, seed, density=0.03)
+    y = y + X @ np.random.default_rng(seed).normal(size=1000)
+    X[:, 500:] = X[:, :500] + apart * X[:, 500:]
+    path = fastreg.path(X, y, n_penalties=30, min_ratio=1e-4, max_iter=500)
+    assert_optimal(X, y, path, 1e-6)

@@ -13,7 +13,7 @@ import numpy as np
 from .._types import Array
 from .cholesky import delete, extend, solve_lower, solve_upper
 from .compile import as_helper, helper, inline, kernel
-from .penalty import Penalty, cost, duality_gap, minimiser, pull, rests, rounding_level
+from .penalty import EPS, Penalty, cost, duality_gap, minimiser, pull, rests, rounding_level
 from .storage import row_add, subtract_four
 
 STATUS, ITERATIONS, LOSS, GAP, PIVOT, SUPPORT = range(6)  # the items of a report
@@ -23,6 +23,7 @@ SLACK = 1e-10  # of the L1 threshold: a smaller violation is not worth an iterat
 PATIENCE = 8  # iterations without a lower objective before rounding is blamed
 
 RAISED = 1e-6  # of a column's standard deviation: a diagonal of the factor that shows dependence
+FIRST_SHIFT = 2e-14
 # A large factor is kept while its L2 penalty is this near the true one, as steps cost far less.
 LARGE_FACTOR, NEAR_L2 = 160, 0.125
 
@@ -39,15 +40,17 @@ class ActiveSet(NamedTuple):
     L: Array
     members: Array  # the columns in the factor, in its order; the last item is their count
     is_member: Array
-    factored_l2: Array  # one item: the penalty inside the factor
+    memo: Array  # figures that outlast a call, named below
     candidates: Array  # scratch
     rows: Array  # named below
 
 
-# By position in the factor: a step before and after its back substitution, and rotations.
-HALF, STEP, COSINES, SINES = range(4)
+# What the factor's diagonal holds; and the lowest objective at this penalty, with its age.
+L2, SHIFT, LOWEST, IDLE = range(4)
+# By position in the factor: a step before and after its back substitution, and helpers to that.
+HALF, STEP, NEGLIGIBLE, COSINES, SINES = range(5)
 # By column: what a step should cancel, and the state at the penalty before.
-RESIDUAL, COEF_BEFORE, CORRELATION_BEFORE, ROWS = range(4, 8)
+RESIDUAL, COEF_BEFORE, CORRELATION_BEFORE, ROWS = range(5, 9)
 
 
 @inline
@@ -57,8 +60,14 @@ def _is_free(penalty: Penalty, j: int, coef: float) -> bool:
 
 @inline
 def _allowance(s: ActiveSet, penalty: Penalty, j: int, level: float) -> float:
-    """How far a column may be from its optimality condition."""
-    return level * s.sd[j] + SLACK * penalty.l1 * penalty.l1_weights[j]
+    """How far a column may be from its optimality condition.
+
+    Near ties can trade places for ever, so the slack grows while nothing is gained, to about 1e-7.
+    """
+    idle = s.memo[IDLE]
+    return (
+        level * s.sd[j] + SLACK * (1 + 2 * idle * idle * idle) * penalty.l1 * penalty.l1_weights[j]
+    )
 
 
 @inline
@@ -127,12 +136,16 @@ def _enrol(s: ActiveSet, penalty: Penalty, keep: int) -> None:
             s.members[size], s.is_member[j] = j, True
             size += 1
     s.members[-1] = size
-    for r in range(keep, size):
-        j = s.members[r]
-        for c in range(r + 1):
-            s.L[r, c] = s.gram[j, np.uintp(s.members[c])]
-        s.L[r, r] += s.factored_l2[0] * penalty.l2_weights[j]
-    extend(s.L, keep, size)
+    while True:
+        for r in range(keep, size):
+            j = s.members[r]
+            for c in range(r + 1):
+                s.L[r, c] = s.gram[j, np.uintp(s.members[c])]
+            s.L[r, r] += s.memo[SHIFT] * s.L[r, r] + s.memo[L2] * penalty.l2_weights[j]
+        if not extend(s.L, keep, size) < -max(FIRST_SHIFT, s.memo[SHIFT]):
+            return
+        # Rounding has snowballed over dependent columns. A shift of the whole diagonal stops it.
+        keep, s.memo[SHIFT] = 0, max(FIRST_SHIFT, 4 * s.memo[SHIFT])
 
 
 @helper
@@ -162,16 +175,14 @@ def _descend(s: ActiveSet, penalty: Penalty, level: float, residual: Array) -> N
     half = s.rows[HALF]
     step = s.rows[STEP]
     size = s.members[-1]
-    excess = s.factored_l2[0] - penalty.l2
+    excess = s.memo[L2] - penalty.l2
     for r in range(size):
-        half[r], residual[s.members[r]] = residual[s.members[r]], 0.0
-    solve_lower(s.L, size, half)
-    for r in range(
-        size
-    ):  # a slope of mere rounding, over a raised pivot, would fling columns apart
-        j, pivot = s.members[r], s.L[r, r]
-        if pivot < RAISED * s.sd[j] and abs(half[r]) * pivot < 8 * _allowance(s, penalty, j, level):
-            half[r] = 0.0
+        j = s.members[r]
+        half[r], residual[j] = residual[j], 0.0
+        # A slope of mere rounding, over a raised pivot, would fling dependent columns apart.
+        raised = s.L[r, r] < RAISED * s.sd[j]
+        s.rows[NEGLIGIBLE, r] = _allowance(s, penalty, j, level) / 2 if raised else 0.0
+    solve_lower(s.L, size, half, s.rows[NEGLIGIBLE])
     while size > 0:
         for r in range(size):
             step[r] = half[r]
@@ -234,8 +245,9 @@ def _settle(
     s: ActiveSet, penalty: Penalty, coming_l2: float, max_iter: int, work: float, report: Array
 ) -> float:
     """Iterate to the optimum, within `max_iter` iterations and `work`. Return the work left."""
-    candidates, objective, idle = s.candidates, np.inf, 0
+    candidates = s.candidates
     while work > 0:
+        idle = s.memo[IDLE]
         level = rounding_level(s.coef, s.sd, s.y_sd)
         count, inside = _violators(s, penalty, level, candidates)
         if count == 0 and not inside:
@@ -246,13 +258,15 @@ def _settle(
             break
         _admit(s, penalty, candidates, count)
         # A pivot that was raised outlives its cause, and slows progress until the factor is redone.
-        keep = s.members[-1] if _serves(s, s.factored_l2[0], penalty.l2) and idle != 2 else 0
+        keep = s.members[-1] if _serves(s, s.memo[L2], penalty.l2) and idle != 2 else 0
         if keep == 0:
-            s.factored_l2[0] = coming_l2 if _serves(s, coming_l2, penalty.l2) else penalty.l2
+            s.memo[L2] = coming_l2 if _serves(s, coming_l2, penalty.l2) else penalty.l2
         _enrol(s, penalty, keep)
         _newton(s, penalty, level)
-        previous, objective = objective, _refresh(s, penalty)
-        idle = 0 if objective < previous and count > 0 else idle + 1
+        objective = _refresh(s, penalty)
+        gained = objective + 4 * EPS * abs(objective) < s.memo[LOWEST]
+        s.memo[IDLE] = 0 if gained and count > 0 else idle + 1
+        s.memo[LOWEST] = objective if gained else s.memo[LOWEST]
         report[ITERATIONS] += 1
         work -= s.members[-1] * (8.0 * len(s.coef) + (s.members[-1] - keep) * s.members[-1] / 8)
     return work
@@ -299,6 +313,7 @@ def follow(
         work = _settle(s, penalty, coming_l2, max_iter, work, reports[at])
         if reports[at, STATUS] == RUNNING:
             return at
+        s.memo[LOWEST], s.memo[IDLE] = np.inf, 0
         _assess(s, penalty, reports[at])
         for j in range(len(s.coef)):
             coefs[at, j] = s.coef[j]

@@ -95,8 +95,11 @@ def delete(L: Array, size: int, row: int, z: Array, cosines: Array, sines: Array
 
 
 @helper
-def solve_lower(L: Array, size: int, x: Array) -> None:
-    """Overwrite `x[:size]` with the solution of `L @ x = x`, four rows at a time."""
+def solve_lower(L: Array, size: int, x: Array, negligible: Array) -> None:
+    """Overwrite `x[:size]` with the solution of `L @ x = x`, four rows at a time.
+
+    Unless `negligible` is empty, a row with less than that left to cancel gets zero.
+    """
     for i in range(0, size, 4):
         last = size - 1
         sums = dot_four(L, (i, min(i + 1, last), min(i + 2, last), min(i + 3, last)), i, x)
@@ -106,7 +109,9 @@ def solve_lower(L: Array, size: int, x: Array) -> None:
                 value = x[r] - sums[down]
                 for c in range(np.uintp(i), r):
                     value -= L[r, c] * x[c]
-                x[r] = value * (1 / L[r, r])
+                x[r] = (
+                    0.0 if len(negligible) and abs(value) < negligible[r] else value * (1 / L[r, r])
+                )
 
 
 @helper
@@ -127,7 +132,7 @@ def solve_upper(L: Array, size: int, x: Array) -> None:
 @helper
 def solve(L: Array, size: int, x: Array) -> None:
     """Overwrite `x[:size]` with the solution of `L @ L.T @ x = x`."""
-    solve_lower(L, size, x)
+    solve_lower(L, size, x, x[:0])
     solve_upper(L, size, x)
 
 

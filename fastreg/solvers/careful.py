@@ -37,7 +37,9 @@ def redo_carefully(
     data, centred, skip = problem.data, problem.centred(), int(problem.intercept)
     columns = np.arange(data.p) if data.p <= LARGEST else columns
     if len(columns) > LARGEST or not data.has_rows:
-        solution.converged[rows] = solution.gap[rows] <= 1e-7 * centred.yy[target]
+        # Where the optimality conditions failed, the gap must be small beside the loss itself.
+        size = np.where(solution.converged[rows], centred.yy[target], solution.loss[rows])
+        solution.converged[rows] = solution.gap[rows] <= 1e-7 * size
     else:
         R = data.total(
             _triangle, columns, centred.centre[columns], centred.y_centre, problem.intercept

@@ -15,7 +15,8 @@ class Exact:
 
     def __init__(self, y_sd: float) -> None:
         self.y_sd, self.L, self.members = y_sd, np.empty((0, 0)), np.empty(0, np.intp)
-        self.factored_l2 = np.zeros(1)
+        self.memo = np.zeros(4)
+        self.memo[active_set.LOWEST] = np.inf
 
     def solve(
         self,
@@ -69,7 +70,7 @@ class Exact:
             self.L,
             members,
             is_member,
-            self.factored_l2,
+            self.memo,
             np.empty(size + 1, np.intp),
             rows,
         )
