@@ -75,7 +75,7 @@ def run(count):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cells", type=int, nargs="*", default=[100_000, 1_000_000])
+    parser.add_argument("cells", type=int, nargs="*", default=[500_000, 5_000_000])
     parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--memory", default="1GB", help="the limit of each worker")
     options = parser.parse_args()
