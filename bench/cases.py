@@ -25,6 +25,15 @@ class Case:
     data: str = "C"
 
 
+def placed(X):
+    """A copy that starts 16 bytes into a page, as large arrays do. Else speed varies by process."""
+    buffer = np.empty(X.nbytes + 4096, np.uint8)
+    start = (16 - buffer.ctypes.data) % 4096
+    copy = buffer[start : start + X.nbytes].view(X.dtype).reshape(X.shape)
+    copy[:] = X
+    return copy
+
+
 @cache
 def problem(shape, data):
     if data in ("csr", "csc"):
@@ -38,7 +47,7 @@ def problem(shape, data):
         return import_module("pandas").DataFrame(X), y
     if data == "dask":
         return import_module("dask.array").from_array(X, (len(X) // 8, -1)), y
-    return {"C": X, "F": np.asfortranarray(X), "float32": X.astype(np.float32)}[data], y
+    return placed(X.T).T if data == "F" else placed(X.astype("f") if data == "float32" else X), y
 
 
 def call(name, **options):

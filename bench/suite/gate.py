@@ -1,7 +1,8 @@
 """Fail if the working tree is slower than another commit: python -m bench.suite.gate [BASE]
 
 Both versions stay loaded in a process each and take turns, so a slow spell of the machine hits
-both. A case that looks slower is timed again in fresh processes, and fails only if it always is.
+both. Where its arrays happen to lie can change a process's speed by a fifth, so there are several
+rounds, each in fresh processes, and a case is judged by its median.
 """
 
 import argparse
@@ -17,7 +18,8 @@ from pathlib import Path
 from statistics import median
 
 ROOT = Path(__file__).parents[2]
-TURNS = (7, 21, 41)  # for each case in the first look, and in the two that confirm it
+TURNS = (5, 5, 5, 21, 21, 21, 21)  # for each case, in each round
+FULL_ROUNDS = 3  # the later ones time only the suspects
 TURN_SECONDS = 0.02
 
 
@@ -89,19 +91,21 @@ def ratio(old, new, pair, turns):
 
 
 def regressions(base_folder, pairs, factor):
-    for turns in TURNS:
+    ratios = {pair: [] for pair in pairs}
+    for done, turns in enumerate(TURNS):
+        if done >= FULL_ROUNDS:
+            pairs = [pair for pair in pairs if median(ratios[pair]) > factor**0.5]
+        print(f"-- round {done + 1}: {len(pairs)} cases", flush=True)
         with ExitStack() as stack:
             old, new = Version(base_folder, stack), Version(ROOT, stack)
-            ratios = {}
             for pair in pairs:
-                ratios[pair] = ratio(old, new, pair, turns)
-                if ratios[pair]:
-                    print(f"{ratios[pair]:5.2f}", *pair, flush=True)
-        pairs = [pair for pair, value in ratios.items() if value and value > factor]
-        if not pairs:
-            break
-        print(f"-- {len(pairs)} slower than {factor} times the base, over {turns} turns")
-    return pairs
+                if value := ratio(old, new, pair, turns):
+                    ratios[pair].append(value)
+        pairs = [pair for pair in pairs if ratios[pair]]
+    medians = {pair: median(values) for pair, values in ratios.items() if values}
+    for pair, value in medians.items():
+        print(f"{value:5.2f}", *pair)
+    return [pair for pair, value in medians.items() if value > factor]
 
 
 def checked_out(revision):
