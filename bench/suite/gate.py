@@ -95,6 +95,8 @@ def regressions(base_folder, pairs, factor):
     for done, turns in enumerate(TURNS):
         if done >= FULL_ROUNDS:
             pairs = [pair for pair in pairs if median(ratios[pair]) > factor**0.5]
+        if not pairs:
+            break
         print(f"-- round {done + 1}: {len(pairs)} cases", flush=True)
         with ExitStack() as stack:
             old, new = Version(base_folder, stack), Version(ROOT, stack)
