@@ -59,7 +59,10 @@ def _parser() -> argparse.ArgumentParser:
 
 def _solver(name: str) -> Any:
     module, _, function = name.partition(":")
-    return getattr(import_module(module), function) if function else name
+    try:
+        return getattr(import_module(module), function) if function else name
+    except AttributeError as error:
+        raise ValueError(error) from error
 
 
 def _run(options: argparse.Namespace) -> None:
@@ -92,7 +95,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     options = parser.parse_args(arguments)
     try:
         _run(options)
-    except (ValueError, OSError, MemoryError, ImportError, AttributeError) as error:
+    except (ValueError, OSError, MemoryError, ImportError) as error:
         parser.exit(2, f"fastreg: {error}\n")
 
 

@@ -104,16 +104,15 @@ def small_fit(X: Any, y: Any, weights: Any, l2: Any, intercept: bool) -> Fit | N
 
 def _fit_frame(frame: Any, y: Any, weights: Any, l2: Any, intercept: bool) -> Fit | None:
     n, p = getattr(frame, "shape", (None, 0))
-    if type(n) is not int or n * p * (p + 20) > LARGEST_WORK:
+    if type(n) is not int or not (0 < p < n and n * p * (p + 20) <= LARGEST_WORK):
         return None
     X, names, rounding = read_frame(frame, "X")
+    if rounding.max() != _ROUNDING.get(X.dtype):
+        return None
     y, weights = (np.asarray(v) if hasattr(v, "to_numpy") else v for v in (y, weights))
-    if p and rounding.max() == _ROUNDING.get(X.dtype):
-        fit = small_fit(X, y, weights, l2, intercept)
-        if fit:
-            vars(fit)["feature_names"] = names
-        return fit
-    return None
+    if fit := small_fit(X, y, weights, l2, intercept):
+        vars(fit)["feature_names"] = names
+    return fit
 
 
 def _each_target(X: Array, Y: Array, weights: Any, l2: Any, intercept: bool) -> Fit | None:

@@ -1,6 +1,6 @@
 """Some rows of X, y and the weights, and every pass over them. Results of blocks add up."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -49,6 +49,10 @@ class Block:
 
     def columns(self, columns: Array) -> "Block":
         return Block(self.X.columns(columns), self.Y, self.weights)
+
+    def on_columns(self, columns: Array, function: Callable[..., Any], *args: Any) -> Any:
+        """Any other pass, over some columns only."""
+        return function(self.columns(columns), *args)
 
     def reweighted(self, factors: Array) -> "Block":
         return replace(

@@ -9,13 +9,8 @@ from .block import Block, Matrix, Models
 from .dense import Dense
 from .source import Source
 from .sparse import Sparse
-from .sums import Statistics
 
 _WAY_OUT = "Use a larger l1, or end a path sooner with max_features or min_ratio."
-
-
-def _selected_statistics(block: Block, columns: Array) -> Statistics:
-    return block.columns(columns).statistics(gram=True)
 
 
 class Selection:
@@ -85,12 +80,12 @@ class Selection:
         return out[:, :stop]
 
     def _whole_gram(self, centre: Array) -> Array:
-        block, size = self.source.block, len(self.columns)
+        block = self.source.block
         if block is not None and self.matrix is not None:
             found = Block(self.matrix, block.Y, block.weights).statistics(gram=True)
         else:
-            found = self.source.total(_selected_statistics, self.columns)
-        mean = (found.shift[:size] - centre) + found.offset[:size]
+            found = self.source.total(Block.on_columns, self.columns, Block.statistics, True)
+        mean = found.mean_less(centre)
         return np.asarray(found.gram + np.outer(mean, mean))
 
     def evaluate(self, coef: Array, target: int, y_centre: float) -> Array:
@@ -129,8 +124,7 @@ class CovarianceSelection:
         assert block is not None and isinstance(block.X, Sparse)
         source.count_pass()
         rows, leftover = block.X.gram_rows(columns, block.weights), block.X.leftover(self.centre)
-        known, p = source.statistics(), source.p
-        mean = (known.shift[:p] - self.centre) + known.offset[:p]
+        mean = source.statistics().mean_less(self.centre)
         rows *= 1 / source.weight
         rows -= np.outer(leftover[columns], leftover + mean) + np.outer(mean[columns], leftover)
         self.columns = np.concatenate([self.columns, columns])

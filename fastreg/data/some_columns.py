@@ -11,12 +11,6 @@ from .source import Result, Source
 from .sums import Statistics
 
 
-def _on_columns(
-    block: Block, columns: Array, function: Callable[..., Result], *args: Any
-) -> Result:
-    return function(block.columns(columns), *args)
-
-
 class SomeColumns(Source):
     def __init__(self, source: Source, columns: Array) -> None:
         super().__init__()
@@ -33,7 +27,7 @@ class SomeColumns(Source):
 
     def _total(self, function: Callable[..., Result], args: Any, by_row: Array | None) -> Result:
         assert by_row is None
-        return self.source._total(_on_columns, (self.columns, function, *args), None)
+        return self.source._total(Block.on_columns, (self.columns, function, *args), None)
 
     def _reweight(self, factors: Array) -> None:
         self.source = self.source.reweighted(factors)

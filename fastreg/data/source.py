@@ -185,7 +185,7 @@ class Source(ABC):
         known, coef, targets = self.statistics(gram=True), models.coef, models.targets
         assert known.gram is not None and targets is not None and models.columns is None
         p, y_variance = self.p, known.variance[self.p + targets]
-        x_mean = (known.shift[:p] - models.centre) + known.offset[:p]
+        x_mean = known.mean_less(models.centre)
         bias = (known.shift[p + targets] - models.offset) + known.offset[p + targets]
         bias -= np.einsum("mj,j->m", coef, x_mean)
         explained = np.einsum(
@@ -202,7 +202,7 @@ class Source(ABC):
             known.gram,
             known.xy[target].copy(),
             float(known.variance[p + target]),
-            (known.shift[:p] - centre) + known.offset[:p],
+            known.mean_less(centre),
             float(known.mean[p + target]),
         )
 

@@ -186,11 +186,7 @@ class Sparse:
         seconds = (
             self._products_seconds(True, 0, 0) / 2 - 4 * ENTRY * size**2
         )  # each part clears a matrix
-        parts = self.over_lines(part, seconds)
-        out: Array = next(parts)
-        for other in parts:
-            out += other
-        return out
+        return np.asarray(reduce(iadd, self.over_lines(part, seconds)))
 
     def gram_rows(self, columns: Array, weights: Array) -> Array:
         """Some rows of `X.T @ W @ X`, about the shift."""

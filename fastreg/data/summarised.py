@@ -5,6 +5,7 @@ from typing import Any
 
 from .._types import Array
 from ..errors import UnsuitableSolverError
+from .dense import READ
 from .source import Result, Source, checked
 from .sums import Statistics
 
@@ -16,7 +17,7 @@ class Summarised(Source):
         super().__init__()
         self.known, self.n, self.rounding, self.names = checked(known), n, rounding, names
         self.k, self.p = known.xy.shape
-        self.pass_seconds, self.gram_seconds = 4e-10 * self.p**2, 0.0
+        self.pass_seconds, self.gram_seconds = READ * self.p**2, 0.0
 
     def _total(self, function: Callable[..., Result], args: Any, by_row: Array | None) -> Result:
         raise UnsuitableSolverError(

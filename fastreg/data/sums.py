@@ -28,6 +28,10 @@ class Statistics:
     def mean(self) -> Array:
         return self.shift + self.offset
 
+    def mean_less(self, centre: Array) -> Array:
+        """The means of X less `centre`, with the digits that `mean - centre` would lose."""
+        return np.asarray((self.shift[: len(centre)] - centre) + self.offset[: len(centre)])
+
     def far_from_shift(self) -> Array:
         """Which variances lost digits to cancellation."""
         return self.offset**2 > FAR_SHIFT * self.variance

@@ -14,7 +14,7 @@ from .._types import Array
 from .cholesky import delete, extend, solve_lower, solve_upper
 from .compile import as_helper, helper, inline, kernel
 from .penalty import EPS, Penalty, cost, duality_gap, minimiser, pull, rests, rounding_level
-from .storage import row_add, subtract_four
+from .storage import four_from, row_add, subtract_four
 
 STATUS, ITERATIONS, LOSS, GAP, PIVOT, SUPPORT = range(6)  # the items of a report
 OPTIMAL, EXHAUSTED, STALLED, RUNNING = range(4)
@@ -85,8 +85,8 @@ def _refresh(s: ActiveSet, penalty: Penalty) -> float:
         s.correlation[j], used[count] = s.xy[j], j
         count += s.coef[j] != 0
     for a in range(0, count, 4):
-        last = count - 1
-        four = used[a], used[min(a + 1, last)], used[min(a + 2, last)], used[min(a + 3, last)]
+        at = four_from(a, count)
+        four = used[at[0]], used[at[1]], used[at[2]], used[at[3]]
         subtract_four(s.gram, four, s.coef, count - a, len(s.coef), s.correlation)
     for a in range(count):
         j = used[a]

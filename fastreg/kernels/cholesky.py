@@ -5,7 +5,7 @@ import numpy as np
 from .._types import Array
 from .compile import as_helper, helper, inline, kernel
 from .simd import LANES, load, muladd, store
-from .storage import dot_four, row_add, row_dot, subtract_four
+from .storage import dot_four, four_from, row_add, row_dot, subtract_four
 from .tile import TILE, add_tile
 
 SPARE_ROWS = TILE
@@ -101,8 +101,7 @@ def solve_lower(L: Array, size: int, x: Array, negligible: Array) -> None:
     Unless `negligible` is empty, a row with less than that left to cancel gets zero.
     """
     for i in range(0, size, 4):
-        last = size - 1
-        sums = dot_four(L, (i, min(i + 1, last), min(i + 2, last), min(i + 3, last)), i, x)
+        sums = dot_four(L, four_from(i, size), i, x)
         for down in range(4):
             r = np.uintp(i + down)
             if i + down < size:
@@ -124,9 +123,7 @@ def solve_upper(L: Array, size: int, x: Array) -> None:
                 x[r] = value = x[r] * (1 / L[r, r])
                 for c in range(np.uintp(i), r):
                     x[c] -= L[r, c] * value
-        last = size - 1
-        four = i, min(i + 1, last), min(i + 2, last), min(i + 3, last)
-        subtract_four(L, four, x, size - i, i, x)
+        subtract_four(L, four_from(i, size), x, size - i, i, x)
 
 
 @helper

@@ -5,7 +5,17 @@ import numpy as np
 from .._types import Array
 from .compile import implements, inline, kernel
 from .simd import LANES, address_of, load, muladd, prefetch, splat, store, total
-from .storage import Compressed, DenseColumns, DenseLines, DenseRows, Storage, add, centred, dot
+from .storage import (
+    Compressed,
+    DenseColumns,
+    DenseLines,
+    DenseRows,
+    Storage,
+    add,
+    centred,
+    dot,
+    four_from,
+)
 
 Range = tuple[int, int]
 
@@ -40,7 +50,7 @@ def _dense_dots(
 ) -> None:
     (first, last), (start, stop) = lines, span
     for a in range(first, last, 4):
-        four = a, min(a + 1, last - 1), min(a + 2, last - 1), min(a + 3, last - 1)
+        four = four_from(a, last)
         s0 = s1 = s2 = s3 = splat(0.0)
         for b in range(start, stop, LANES):
             _prefetch_four(X, a, b, ahead)
@@ -61,7 +71,7 @@ def _dense_adds(
 ) -> None:
     (first, last), (start, stop) = lines, span
     for a in range(first, last, 4):
-        four = a, min(a + 1, last - 1), min(a + 2, last - 1), min(a + 3, last - 1)
+        four = four_from(a, last)
         f0 = splat(factors[np.uintp(a - first)])
         f1 = splat(factors[np.uintp(a + 1 - first)] if a + 1 < last else 0.0)
         f2 = splat(factors[np.uintp(a + 2 - first)] if a + 2 < last else 0.0)

@@ -96,6 +96,12 @@ def row_add(
 
 
 @inline
+def four_from(first: int, stop: int) -> Four:
+    """Four lines in a row. The last one before `stop` stands in for any beyond it."""
+    return first, min(first + 1, stop - 1), min(first + 2, stop - 1), min(first + 3, stop - 1)
+
+
+@inline
 def dot_four(matrix: Array, rows: Four, length: int, vector: Array) -> tuple[float, ...]:
     """`matrix[rows, :length] @ vector[:length]`"""
     s0 = s1 = s2 = s3 = splat(0.0)

@@ -5,7 +5,6 @@ import scipy.linalg
 
 from .._types import Array
 from ..data.block import Block
-from ..data.sums import Triangle
 from ..kernels import penalty as kernels
 from ..kernels.penalty import EPS, Penalty
 from ..problem import Problem, Solution
@@ -16,12 +15,6 @@ _UNSURE = (
     "The columns in the model are too nearly dependent to prove the answer optimal. "
     "Add an l2 penalty, or centre columns before taking their powers and products."
 )
-
-
-def _triangle(
-    block: Block, columns: Array, centre: Array, y_centre: Array, intercept: bool
-) -> Triangle:
-    return block.columns(columns).triangle(centre, y_centre, intercept)
 
 
 def redo_carefully(
@@ -41,9 +34,8 @@ def redo_carefully(
         size = np.where(solution.converged[rows], centred.yy[target], solution.loss[rows])
         solution.converged[rows] = solution.gap[rows] <= 1e-7 * size
     else:
-        R = data.total(
-            _triangle, columns, centred.centre[columns], centred.y_centre, problem.intercept
-        ).R
+        centres = centred.centre[columns], centred.y_centre
+        R = data.total(Block.on_columns, columns, Block.triangle, *centres, problem.intercept).R
         R, weights = R[skip:, skip:] / np.sqrt(data.weight), problem.penalty(1, 1)
         sd, y = centred.sd[columns], R[:, len(columns) + target]
         noise = EPS * (64 * sd + np.abs(centred.centre[columns]))

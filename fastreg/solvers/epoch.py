@@ -8,6 +8,7 @@ import numpy as np
 from .._types import NONE, Array, frozen
 from ..data import threads
 from ..data.block import Block, Matrix
+from ..data.dense import READ
 from ..data.sparse import Sparse
 from ..kernels import epoch as kernels
 from ..kernels.penalty import Penalty
@@ -72,7 +73,7 @@ def visit_block(block: Block, state: State, epoch: Epoch) -> State:
     shares = max(min(threads.thread_count(), int(len(order) / (50 * epoch.heavy))), 1)
     orders, points = np.array_split(order, shares), np.tile(start, (shares, 1))
     row_seconds = (
-        4 * X.pass_seconds / X.n + 4e-10 * X.p * (epoch.kernel == "epoch") / epoch.batch_size
+        4 * X.pass_seconds / X.n + READ * X.p * (epoch.kernel == "epoch") / epoch.batch_size
     )
     for part, factor in _stages(len(orders[0]), epoch, row_seconds):
         steps = epoch.steps._replace(size=factor * epoch.steps.size)
