@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import baselines
 from .api import cv, fit, loss_and_gradient, path
+from .data.thread_limits import thread_limit
 from .errors import ConvergenceWarning, DivergenceError, UnsuitableSolverError
 from .inference import Summary, summary
 from .race.report import Comparison
@@ -41,6 +42,7 @@ __all__ = [
     "loss_and_gradient",
     "path",
     "summary",
+    "thread_limit",
 ]
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from . import checks
 from ._types import Array
 from .data.inputs import as_source
+from .data.labels import require_same_rows
 from .fitting import run_cv, run_fit, run_gradient, run_path
 from .folds import as_folds
 from .grids import GridRequest
@@ -35,6 +36,7 @@ def fit(
     init: Any = None,
     history: bool | str = False,
     progress: bool | None = None,
+    feature_names: Any = None,
 ) -> Fit:
     """Fit least squares, ridge, lasso or elastic net.
 
@@ -42,8 +44,10 @@ def fit(
 
     Parameters
     ----------
-    X : array, memory map, sparse matrix, data frame or Dask array of shape (n, p)
+    X : array, sparse matrix, data frame or AnnData of shape (n, p), or (n,) for one column
+        The array may be a memory map, or belong to Dask, h5py or zarr.
     y : array of shape (n,), or (n, k) for k independent targets
+        If X, y and `weights` have pandas indexes, those must agree.
     l1, l2 : float, default 0
         The penalties.
     intercept : bool, default True
@@ -52,9 +56,10 @@ def fit(
         Weigh the mean: a weight of 2 equals a repeated row.
     standardize : bool, default False
         Penalise ``coef * sd``. `coef`, `init` and `bounds` stay in the caller's units.
-    penalty_weights : array of shape (p,), optional
-        Multiply both penalties, by column. Zero leaves a column unpenalised.
-    bounds : (low, high), optional
+    penalty_weights : array of shape (p,), Series or dict, optional
+        Multiply both penalties, by column. Zero leaves a column unpenalised. If X has column
+        names, a Series or a dict is matched to them, here and in `bounds` and `init`.
+    bounds : (low, high), or a dict of such pairs, optional
         Numbers, or one for each column. ``(0, np.inf)`` is non-negative least squares.
     solver : str or solver object, default "auto"
         "cholesky", "qr", "svd", "cg", "gd", "sgd" or "cd"; or a `GradientDescent`, `MiniBatch` or
@@ -63,12 +68,14 @@ def fit(
         Stop once the objective is within this share of the optimum. Zero runs exactly `max_iter`
         iterations, with no warning.
     max_iter : int, optional
-    init : array of shape (p,) or (p, k), or Fit, optional
+    init : array of shape (p,) or (p, k), Series, dict or Fit, optional
         Where iterations start.
     history : bool or "loss", default False
         Record each iteration in ``Fit.history``.
     progress : bool, optional
         Show a bar. By default one appears after two seconds on a terminal or in a notebook.
+    feature_names : sequence, optional
+        Names for the columns of an array or a sparse matrix.
 
     Returns
     -------
@@ -91,14 +98,14 @@ def fit(
         and l1 == 0
         and solver in ("auto", "cholesky")
         and standardize is history is False
-        and penalty_weights is bounds is tol is max_iter is init is None
+        and penalty_weights is bounds is tol is max_iter is init is feature_names is None
     ) and (result := small_fit(X, y, weights, l2, intercept)):
         return result
-    data, single = as_source(X, y, weights)
-    problem = as_problem(data, intercept, standardize, penalty_weights, bounds)
+    data, layout = as_source(X, y, weights, feature_names)
+    problem = as_problem(data, layout, intercept, standardize, penalty_weights, bounds)
     with requested(progress):
         return run_fit(
-            problem, as_controls(data, tol, max_iter, init, history), single, l1, l2, solver
+            problem, as_controls(data, layout, tol, max_iter, init, history), layout, l1, l2, solver
         )
 
 
@@ -122,6 +129,7 @@ def path(
     max_iter: int | None = None,
     init: Any = None,
     progress: bool | None = None,
+    feature_names: Any = None,
 ) -> Path:
     """Fit at a sequence of penalties: by default the lasso, on an automatic grid.
 
@@ -137,10 +145,13 @@ def path(
         The length of an automatic grid, which is geometric.
     min_ratio : float, optional
         Its last value over its first. For `l1` the first is the smallest that zeroes every
-        penalised coefficient, and the default ratio is 1e-3 if n > p, else 1e-2.
+        penalised coefficient, and the default ratio is 1e-3 if n > p, else 1e-2. By default the
+        grid goes further if a column in far larger units than the rest sets its first value.
     max_features : int, optional
         End the path at the first penalty with at least this many non-zero coefficients.
-    intercept, weights, standardize, penalty_weights, bounds, solver, tol, max_iter, init, progress
+    intercept, weights, standardize, penalty_weights, bounds, feature_names
+        As for `fit`.
+    solver, tol, max_iter, init, progress
         As for `fit`.
 
     Returns
@@ -148,11 +159,16 @@ def path(
     Path
     """
     request = GridRequest(l1, l2, l1_ratio, n_penalties, min_ratio)
-    data, single = as_source(X, y, weights)
-    problem = as_problem(data, intercept, standardize, penalty_weights, bounds)
+    data, layout = as_source(X, y, weights, feature_names)
+    problem = as_problem(data, layout, intercept, standardize, penalty_weights, bounds)
     with requested(progress):
         return run_path(
-            problem, as_controls(data, tol, max_iter, init), single, request, solver, max_features
+            problem,
+            as_controls(data, layout, tol, max_iter, init),
+            layout,
+            request,
+            solver,
+            max_features,
         )
 
 
@@ -178,6 +194,7 @@ def cv(
     max_iter: int | None = None,
     init: Any = None,
     progress: bool | None = None,
+    feature_names: Any = None,
 ) -> CrossValidation:
     """Choose a penalty by cross-validation.
 
@@ -194,7 +211,9 @@ def cv(
         Seeds the shuffle.
     l1, l2, l1_ratio, n_penalties, min_ratio, max_features
         As for `path`. The penalties are chosen once, on all rows.
-    intercept, weights, standardize, penalty_weights, bounds, solver, tol, max_iter, init, progress
+    intercept, weights, standardize, penalty_weights, bounds, feature_names
+        As for `fit`.
+    solver, tol, max_iter, init, progress
         As for `fit`.
 
     Returns
@@ -202,12 +221,13 @@ def cv(
     CrossValidation
     """
     request = GridRequest(l1, l2, l1_ratio, n_penalties, min_ratio)
-    data, single = as_source(X, y, weights)
-    problem = as_problem(data, intercept, standardize, penalty_weights, bounds)
-    controls = as_controls(data, tol, max_iter, init)
+    data, layout = as_source(X, y, weights, feature_names)
+    problem = as_problem(data, layout, intercept, standardize, penalty_weights, bounds)
+    controls = as_controls(data, layout, tol, max_iter, init)
+    require_same_rows(X=X, y=y, weights=weights, folds=folds)
     folds = as_folds(folds, len(data.row_weights()), seed, X, y)
     with requested(progress):
-        return run_cv(problem, controls, single, request, solver, max_features, folds)
+        return run_cv(problem, controls, layout, request, solver, max_features, folds)
 
 
 def loss_and_gradient(

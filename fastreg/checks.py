@@ -49,26 +49,3 @@ def non_negative_array(value: Any, name: str) -> Array:
     if not np.all((array >= 0) & (array < np.inf)):
         raise ValueError(f"{name} must be finite and non-negative, but some are not.")
     return array
-
-
-def per_column(array: Array, p: int, name: str) -> Array:
-    if array.shape not in ((), (p,)):
-        raise ValueError(
-            f"{name} needs one value for each of the {p} columns, but has shape {array.shape}."
-        )
-    return np.full(p, array, float)
-
-
-def bounds_pair(bounds: Any, p: int) -> tuple[Array, Array] | None:
-    """The low and high bound of each column, or None if there are in effect none."""
-    if bounds is None:
-        return None
-    if not hasattr(bounds, "__len__") or len(bounds) != 2:
-        raise ValueError(f"bounds must be a pair (low, high), but it is {bounds!r}.")
-    low, high = (
-        per_column(real_array(default if side is None else side, "bounds"), p, "Each of the bounds")
-        for side, default in zip(bounds, (-np.inf, np.inf), strict=True)
-    )
-    if not np.all((low <= high) & (low < np.inf) & (high > -np.inf)):
-        raise ValueError("bounds must have low <= high, with no NaN, and allow a finite value.")
-    return (low, high) if np.isfinite(low).any() or np.isfinite(high).any() else None

@@ -11,13 +11,14 @@ import numpy as np
 from . import checks
 from ._types import Array
 from .data.block import Block
-from .data.convert import real_array
+from .data.labels import Layout
 from .data.source import OutOfRangeError, Source
+from .data.thread_limits import capped_blas
 from .errors import ConvergenceWarning
 from .folds import Folds
 from .grids import GridRequest
 from .kernels.descent import Trace
-from .options import as_solver
+from .options import as_solver, in_column_order, in_target_order
 from .problem import Controls, Problem, Solution
 from .results import CrossValidation, Fit, History, Path
 from .solvers.auto import Auto, direct_cost
@@ -56,9 +57,9 @@ def _objectives(problem: Problem, solution: Solution, l1: Any, l2: Any) -> Array
     return objective
 
 
-def _history(traces: list[Trace], single: bool, full: bool) -> History:
+def _history(traces: list[Trace], layout: Layout, full: bool) -> History:
     def join(parts: tuple[Array, ...]) -> Array:
-        if single:
+        if layout.single:
             return parts[0]
         rows = np.arange(max(len(part) for part in parts))
         blank = np.full((len(rows), *parts[0].shape[1:]), np.nan)
@@ -68,7 +69,9 @@ def _history(traces: list[Trace], single: bool, full: bool) -> History:
         )
 
     loss, objective, coef, gradient = map(join, zip(*traces, strict=True))
-    return History(loss, objective, coef if full else None, gradient if full else None)
+    if not full:
+        return History(loss, objective, None, None)
+    return History(loss, objective, coef[:, : layout.p], gradient[:, : layout.p])
 
 
 def _in_range(
@@ -81,28 +84,30 @@ def _in_range(
         problem: Problem, controls: Controls, /, *args: Options.args, **kwargs: Options.kwargs
     ) -> Result:
         try:
-            return run(problem, controls, *args, **kwargs)
+            with capped_blas:
+                return run(problem, controls, *args, **kwargs)
         except OutOfRangeError as error:
-            if error.unit is None or controls.needs_iterations:
+            if error.unit is None or problem.unit != 1 or controls.needs_iterations:
                 raise
             if controls.init is not None:
                 controls = replace(
                     controls, init=controls.init * np.append(np.full(problem.data.p, error.unit), 1)
                 )
-            return run(problem.in_units_of(error.unit), controls, *args, **kwargs)
+            return guarded(problem.in_units_of(error.unit), controls, *args, **kwargs)
 
     return guarded
 
 
-def _coefficients(problem: Problem, solution: Solution) -> Array:
-    return solution.coef if problem.unit == 1 else solution.coef / problem.unit
+def _coefficients(problem: Problem, layout: Layout, solution: Solution) -> Array:
+    coef = solution.coef[:, : layout.p]
+    return coef if problem.unit == 1 else coef / problem.unit
 
 
 @_in_range
 def run_fit(
     problem: Problem,
     controls: Controls,
-    single: bool,
+    layout: Layout,
     l1: Any,
     l2: Any,
     solver: Any,
@@ -110,7 +115,7 @@ def run_fit(
     l1, l2 = checks.non_negative(l1, "l1"), checks.non_negative(l2, "l2")
     found = as_solver(solver).solve(problem, l1, l2, controls)
     warn(found.advice)
-    coef = _coefficients(problem, found)
+    coef, single = _coefficients(problem, layout, found), layout.single
     figures = found.intercept, found.loss, _objectives(problem, found, l1, l2), found.gap
     intercept, loss, objective, gap = (float(values[0]) if single else values for values in figures)
     return Fit(
@@ -126,18 +131,19 @@ def run_fit(
         bool(found.converged.all()),
         None if np.isnan(found.gap).any() else gap,
         found.rank,
-        found.condition,
-        problem.data.names,
-        _history(found.history, single, controls.history is True) if found.history else None,
+        found.condition if layout.p else None,
+        layout.feature_names,
+        _history(found.history, layout, controls.history is True) if found.history else None,
+        layout.target_names,
     )
 
 
-def as_path(problem: Problem, single: bool, grid: Grid, solutions: list[Solution]) -> Path:
+def as_path(problem: Problem, layout: Layout, grid: Grid, solutions: list[Solution]) -> Path:
     def join(arrays: list[Array]) -> Array:
-        return arrays[0] if single else np.stack(arrays, axis=-1)
+        return arrays[0] if layout.single else np.stack(arrays, axis=-1)
 
     warn(max(solution.advice for solution in solutions))
-    coef = join([_coefficients(problem, solution) for solution in solutions])
+    coef = join([_coefficients(problem, layout, solution) for solution in solutions])
     intercept, loss, gap = (
         join([vars(s)[name] for s in solutions]) for name in ("intercept", "loss", "gap")
     )
@@ -153,7 +159,8 @@ def as_path(problem: Problem, single: bool, grid: Grid, solutions: list[Solution
         np.all([solution.converged for solution in solutions], axis=0),
         solutions[0].solver,
         problem.data.passes,
-        problem.data.names,
+        layout.feature_names,
+        layout.target_names,
     )
 
 
@@ -161,14 +168,14 @@ def as_path(problem: Problem, single: bool, grid: Grid, solutions: list[Solution
 def run_path(
     problem: Problem,
     controls: Controls,
-    single: bool,
+    layout: Layout,
     request: GridRequest,
     solver: Any,
     max_features: Any,
 ) -> Path:
     solver, limit = as_solver(solver), checks.optional_count(max_features, "max_features", least=1)
     return as_path(
-        problem, single, *solve_path(problem, request.grid(problem), solver, controls, limit)
+        problem, layout, *solve_path(problem, request.grid(problem), solver, controls, limit)
     )
 
 
@@ -176,7 +183,7 @@ def run_path(
 def run_cv(
     problem: Problem,
     controls: Controls,
-    single: bool,
+    layout: Layout,
     request: GridRequest,
     solver: Any,
     max_features: Any,
@@ -202,10 +209,10 @@ def run_cv(
     else:
         errors, weights = validator.refit(reached)
     warn(validator.advice)
-    path, (error, error_se) = as_path(problem, single, reached, solutions), pool(errors, weights)
-    best, one_se = (int(at[0]) if single else at for at in choose(reached, error, error_se))
+    path, (error, error_se) = as_path(problem, layout, reached, solutions), pool(errors, weights)
+    best, one_se = (int(at[0]) if layout.single else at for at in choose(reached, error, error_se))
     error, error_se, errors = (
-        values[..., 0] if single else values for values in (error, error_se, errors)
+        values[..., 0] if layout.single else values for values in (error, error_se, errors)
     )
     return CrossValidation(error, error_se, errors, path, path[best], path[one_se], best, one_se)
 
@@ -214,6 +221,7 @@ class LeftOutRidge:
     """Leave-one-out ridge at penalties on the weighted sum of squares, as in scikit-learn."""
 
     @np.errstate(all="ignore")
+    @capped_blas
     def __init__(self, problem: Problem, alphas: Array) -> None:
         weights = problem.data.row_weights()
         self.l2 = alphas / (weights.sum() * problem.data.weight_unit)
@@ -231,12 +239,13 @@ class LeftOutRidge:
 
 
 @np.errstate(all="ignore")
-def run_gradient(data: Source, single: bool, coef: Any, l2: float) -> tuple[Any, Array]:
-    coef, shape = real_array(coef, "coef"), (data.p,) if single else (data.p, data.k)
+def run_gradient(data: Source, layout: Layout, coef: Any, l2: float) -> tuple[Any, Array]:
+    coef = in_target_order(in_column_order(coef, layout, "coef"), coef, layout)
+    shape = (layout.p,) if layout.single else (layout.p, data.k)
     if coef.shape != shape:
         raise ValueError(f"coef must have shape {shape}, but its shape is {coef.shape}.")
     points, centre = np.zeros((data.k, data.p + 1)), np.zeros(data.p)
-    points[:, :-1] = coef.T
+    points[:, : layout.p] = coef.T
     found = np.array([data.evaluate(target, centre, point) for target, point in enumerate(points)])
     value, gradient = found[:, -1], -2 * found[:, :-2]
     if not np.isfinite(value).all():
@@ -245,4 +254,5 @@ def run_gradient(data: Source, single: bool, coef: Any, l2: float) -> tuple[Any,
             raise ValueError("coef contains NaN or infinity.")
     if l2:
         value, gradient = value + l2 * (points**2).sum(axis=1), gradient + 2 * l2 * points[:, :-1]
-    return (float(value[0]), gradient[0]) if single else (value, gradient.T)
+    gradient = gradient[:, : layout.p]
+    return (float(value[0]), gradient[0]) if layout.single else (value, gradient.T)

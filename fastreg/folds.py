@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from ._types import Array
+from .data.convert import require_unmasked
+from .data.kinds import is_dask
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,8 @@ def as_folds(folds: Any, n: int, seed: Any, X: Any, y: Any) -> Folds:
         raise ValueError(
             f'folds must be a count, "loo", labels, a splitter or pairs, but it is {folds!r}.'
         )
+    folds = folds.compute() if is_dask(folds) else folds
+    require_unmasked(folds, "folds")
     items = np.asarray(folds) if hasattr(folds, "__array__") else list(folds)
     return (
         _from_pairs(items, n)
@@ -75,19 +79,19 @@ def _from_labels(labels: Array, n: int) -> Folds:
 
 
 def _rows(rows: Any, n: int) -> Array:
-    rows = np.asarray(rows)
+    rows = np.arange(n)[rows] if isinstance(rows, slice) else np.asarray(rows)
     rows = np.flatnonzero(rows) if rows.dtype == bool and rows.shape == (n,) else rows
     if (
         rows.ndim != 1
         or len(rows) == 0
         or rows.dtype.kind not in "iu"
-        or rows.min() < 0
+        or rows.min() < -n
         or rows.max() >= n
     ):
         raise ValueError(
             f"Each train and test set in folds must hold some row numbers from 0 to {n - 1}."
         )
-    return np.asarray(rows, np.intp)
+    return np.asarray(rows, np.intp) % n
 
 
 def _from_pairs(items: Any, n: int) -> Folds:

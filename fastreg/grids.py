@@ -7,7 +7,8 @@ import numpy as np
 from . import checks
 from ._types import Array
 from .problem import Problem
-from .solvers.paths import Grid, largest_l1, ridge_range, wants_gram
+from .solvers.paths import Grid, wants_gram
+from .solvers.penalty_ranges import entry_penalties, lasso_range, ridge_range
 
 
 class GridRequest:
@@ -47,9 +48,12 @@ class GridRequest:
         if l2 is None:
             top, bottom = ridge_range(problem)
             l2 = self._geometric(top, self.min_ratio or bottom / top)
-        if l1 is None:
-            top = largest_l1(problem, float(l2.max())) or 1.0
-            l1 = self._geometric(top, self.min_ratio or (1e-3 if data.n > data.p else 1e-2))
+        if l1 is None and (self.min_ratio or self.count == 1):
+            top = float(entry_penalties(problem, float(l2.max())).max()) or 1.0
+            l1 = self._geometric(top, self.min_ratio or 1.0)
+        elif l1 is None:
+            top, bottom = lasso_range(problem, float(l2.max()), 1e-3 if data.n > data.p else 1e-2)
+            l1 = self._geometric(top, bottom / top)
         if self.ratio is not None:
             l2 = l1 * (1 - self.ratio) / (2 * self.ratio)
         return Grid(np.full(self.count, l1), np.full(self.count, l2))

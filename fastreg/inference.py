@@ -1,24 +1,23 @@
 """The least-squares table: standard errors, tests and intervals."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from html import escape
 from typing import Any
 
 import numpy as np
 
-from ._types import Array, frozen
-from .data import threads
-from .data.block import CACHED_VALUES, Block
-from .data.dense import MULTIPLY, Dense
+from ._types import Array
 from .data.inputs import as_source
+from .data.thread_limits import capped_blas
+from .export import column_names, labelled_rows
 from .fitting import run_fit
 from .options import as_problem
 from .problem import Controls, Problem
 from .results import Fit, ReadOnly
-from .solvers.factor import Factor, noise
+from .sandwich import LEVERAGE_POWER, covariance_of_estimates
+from .solvers.factor import Factor
 from .solvers.qr import accurate_factor
-
-_LEVERAGE_POWER = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
+from .solvers.rank import Noise
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -29,7 +28,8 @@ class Summary(ReadOnly):
     ----------
     names : tuple of str
     coef, se, t, p : ndarray
-        The estimates, their standard errors, and two-sided t tests against zero.
+        The estimates, their standard errors, and two-sided t tests against zero. A robust error is
+        NaN if the estimate rests on a row of leverage one, such as the only member of a level.
     interval : ndarray of shape (rows, 2)
         Confidence intervals at `level`.
     identified : ndarray of bool
@@ -38,7 +38,7 @@ class Summary(ReadOnly):
     covariance : ndarray
         Of the estimates.
     r2, adjusted_r2 : float
-        About the mean, or about zero without an intercept.
+        About the mean, or about zero if `uncentred`.
     sigma : float
         The residual standard deviation, at the mean weight.
     condition : float
@@ -48,6 +48,8 @@ class Summary(ReadOnly):
     robust : str or None
     level : float
     fit : Fit
+    uncentred : bool
+        True if there is no intercept, and the columns do not span a constant either.
     """
 
     names: tuple[str, ...]
@@ -67,6 +69,30 @@ class Summary(ReadOnly):
     robust: str | None
     level: float
     fit: Fit
+    uncentred: bool
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Format 1 took R² about zero whenever there was no row for an intercept.
+        super().__setstate__({"uncentred": len(state["coef"]) == len(state["fit"].coef), **state})
+
+    def to_frame(self, backend: str = "pandas") -> Any:
+        """Make a frame with the table's rows.
+
+        Parameters
+        ----------
+        backend : "pandas" or "polars", default "pandas"
+
+        Returns
+        -------
+        DataFrame
+            Its columns are "coef", "se", "t", "p", the interval's "low" and "high", and
+            "identified". The rows' names are the index in pandas, and the column "term" in Polars.
+        """
+        columns = {name: getattr(self, name) for name in ("coef", "se", "t", "p")}
+        columns.update(
+            low=self.interval[:, 0], high=self.interval[:, 1], identified=self.identified
+        )
+        return labelled_rows(self.names, columns, backend)
 
     def _cells(self) -> list[list[str]]:
         tail = (1 - self.level) / 2
@@ -78,23 +104,24 @@ class Summary(ReadOnly):
                 f"{self.p[at]:.3g}",
                 *(f"{end:.5g}" for end in self.interval[at]),
             ]
-            rows.append(
-                [
-                    name,
-                    f"{self.coef[at]:.6g}",
-                    *(figures if self.identified[at] else ["not identified", "", "", "", ""]),
-                ]
-            )
+            if np.isnan(self.se[at]):
+                figures = ["leverage one" if self.identified[at] else "not identified", *[""] * 4]
+            rows.append([name, f"{self.coef[at]:.6g}", *figures])
         return rows
 
     def _caption(self) -> list[str]:
         errors = f"robust ({self.robust})" if self.robust else "classical"
-        return [
+        lines = [
             f"Least squares on {self.n:,} rows, {self.dof:,} residual degrees of freedom, "
             f"{errors} standard errors",
-            f"R² {self.r2:.4f}, adjusted {self.adjusted_r2:.4f}, "
+            f"R²{' (uncentred)' * self.uncentred} {self.r2:.4f}, adjusted {self.adjusted_r2:.4f}, "
             f"residual sd {self.sigma:.5g}, condition number {self.condition:.3g}",
         ]
+        if (self.identified & np.isnan(self.se)).any():
+            lines.append(
+                "A row of leverage one is fitted exactly, so what rests on it has no robust error"
+            )
+        return lines
 
     def __repr__(self) -> str:
         rows = self._cells()
@@ -118,76 +145,43 @@ class Summary(ReadOnly):
         )
 
 
-def _scatter_of_scores(
-    block: Block,
-    basis: Array,
-    centre: Array,
-    offset: float,
-    intercept: bool,
-    weight: float,
-    power: int,
-) -> Array:
-    """The sum of `(share * residual)**2 / (1 - leverage)**power * outer(z, z)` over the rows.
-
-    `basis` holds the whitening rows, then the coefficients; z is the whitened row, then a one.
-    """
-    X = block.X if isinstance(block.X, Dense) else block.X.row_major
-    y = block.y(0)
-    size = len(basis)
-    shares = (block.weights if len(block.weights) else np.ones(X.n)) / weight
-    step = max(2 * CACHED_VALUES // X.p, 256)
-
-    @threads.serial()
-    def part(start: int, stop: int) -> Array:
-        sums, zero = np.zeros((size, size)), np.zeros(size)
-        for rows in threads.slices(start, stop, step):
-            Z = X.rows(rows).times(basis, centre)
-            squares = (shares[rows] * (y[rows] - offset - Z[-1])) ** 2
-            Z[-1] = intercept
-            if power:  # a row of leverage one has no residual, and tells nothing of the variance
-                slack = 1 - shares[rows] * np.einsum("ki,ki->i", Z, Z)
-                squares = np.where(slack > 1e-10, squares / np.maximum(slack, 1e-10) ** power, 0.0)
-            sums += Dense(Z.T).cross(zero, Dense(Z.T), zero, frozen(squares))[0]
-        return sums
-
-    return threads.total(part, X.n, 2 * MULTIPLY * X.n * X.p**2)
-
-
 def _identified(problem: Problem, factor: Factor) -> Array:
-    """For the intercept and each column: whether no dependence can change its coefficient."""
+    """For the intercept and each column: whether no dependence can change its coefficient.
+
+    A constant column beside the intercept takes the blame alone, and leaves the intercept as it is.
+    """
     centred = problem.centred()
-    known, moves_intercept = centred.sd > 0, centred.centre[centred.sd == 0].any()
+    known, moves_intercept = centred.sd > 0, False
     if factor.dependence:
         columns, T = factor.dependence.columns, factor.dependence.combination
         known[columns] = known[factor.basic[T.any(axis=1)]] = False
-        levels = noise(problem, centred, problem.ridge(0))
+        levels = Noise.of(problem, centred, problem.ridge(0), factor.largest).total
         constant = centred.centre[columns] - centred.centre[factor.basic] @ T
-        moves_intercept |= (
-            np.abs(constant) > 100 * (levels[columns] + levels[factor.basic] @ np.abs(T))
-        ).any()
+        beyond_noise = np.abs(constant) > 100 * (levels[columns] + levels[factor.basic] @ np.abs(T))
+        moves_intercept = (beyond_noise & T.any(axis=0)).any()
     return np.append(not moves_intercept, known)
 
 
-def _covariance(problem: Problem, factor: Factor, fit: Fit, dof: int, robust: str | None) -> Array:
-    data, centred, whitening = problem.data, problem.centred(), factor.whitening(problem.data.p)
-    whitening = whitening[factor.scale > 0]
-    effects = np.zeros(
-        (data.p + 1, len(whitening) + 1)
-    )  # of each whitened coordinate, and the mean
-    effects[1:, :-1], effects[0] = whitening.T, np.append(-whitening @ centred.centre, 1.0)
-    if robust is None:
-        return fit.loss / dof * effects @ effects.T
-    operands = (
-        np.vstack([whitening, fit.coef]),
-        centred.centre,
-        centred.y_centre[0],
-        problem.intercept,
-    )
-    scatter = data.total(_scatter_of_scores, *operands, data.weight, _LEVERAGE_POWER[robust])
-    return (data.n / dof if robust == "HC1" else 1.0) * effects @ scatter @ effects.T
+def _condition(factor: Factor, p: int) -> float:
+    if factor.rank < p:
+        return np.inf
+    return float(np.linalg.cond(factor.L)) if p else 1.0
+
+
+def _about_mean(problem: Problem, factor: Factor) -> Problem | None:
+    """The problem with an intercept, if it has one or its columns span a constant."""
+    if problem.intercept:
+        return problem
+    # What the columns leave of a column of ones. It is too coarse to prove that nothing is left.
+    means = problem.data.statistics().mean[: problem.data.p]
+    if 1 - np.sum((factor.whitening(problem.data.p) @ means) ** 2) > max(1e-3, factor.error):
+        return None
+    centred = replace(problem, intercept=True)
+    return centred if accurate_factor(centred, 0.0)[0].rank < factor.rank else None
 
 
 @np.errstate(all="ignore")
+@capped_blas
 def summary(
     X: Any,
     y: Any,
@@ -196,12 +190,13 @@ def summary(
     weights: Any = None,
     robust: bool | str = False,
     level: float = 0.95,
+    feature_names: Any = None,
 ) -> Summary:
     """Fit least squares, with standard errors, t tests and confidence intervals.
 
     Parameters
     ----------
-    X, y, intercept
+    X, y, intercept, feature_names
         As for `fastreg.fit`, with one target.
     weights : array of shape (n,), optional
         Precisions, as in statsmodels' WLS. Their scale changes nothing, and each row of positive
@@ -218,31 +213,33 @@ def summary(
     from scipy.special import stdtr, stdtrit
 
     kind = {False: None, True: "HC3"}.get(robust, robust)  # type: ignore[arg-type]
-    if kind is not None and kind not in _LEVERAGE_POWER:
+    if kind is not None and kind not in LEVERAGE_POWER:
         raise ValueError(
-            f"robust must be True, False or one of {', '.join(_LEVERAGE_POWER)}, not {robust!r}."
+            f"robust must be True, False or one of {', '.join(LEVERAGE_POWER)}, not {robust!r}."
         )
     if not 0 < level < 1:
         raise ValueError(f"level must be between 0 and 1, but it is {level}.")
-    data, _ = as_source(X, y, weights)
+    data, layout = as_source(X, y, weights, feature_names)
     if data.k > 1:
         raise ValueError(f"summary takes one target, but y has {data.k}. Call it on each.")
-    problem = as_problem(data, intercept, False, None, None)
-    factor = accurate_factor(problem, 0.0)[0]
+    problem = as_problem(data, layout, intercept)
     n = data.n = data.n if data.block else int(np.count_nonzero(data.row_weights()))
+    factor = accurate_factor(problem, 0.0)[0]
     if (dof := n - factor.rank - problem.intercept) < 1:
         raise ValueError(
             f"Standard errors need more than the {n} rows that X has, or fewer columns."
         )
-    fit, rows = run_fit(problem, Controls(), True, 0, 0, "auto"), slice(not problem.intercept, None)
+    fit = run_fit(problem, Controls(), replace(layout, single=True), 0, 0, "auto")
+    rows = slice(not problem.intercept, 1 + layout.p)
     coef, identified = np.append(fit.intercept, fit.coef)[rows], _identified(problem, factor)[rows]
-    covariance = _covariance(problem, factor, fit, dof, kind)[rows, rows]
+    covariance = covariance_of_estimates(problem, factor, fit, dof, kind)[rows, rows]
     covariance[~identified] = covariance[:, ~identified] = np.nan
     se = np.sqrt(covariance.diagonal())
     margin = stdtrit(dof, (1 + level) / 2) * se
-    unexplained = float(fit.loss / problem.centred().yy[0])
+    about_mean = _about_mean(problem, factor)
+    unexplained = float(fit.loss / (about_mean or problem).centred().yy[0])
     return Summary(
-        names=("intercept", *map(str, data.names or (f"x{j}" for j in range(data.p))))[rows],
+        names=("intercept", *map(str, column_names(layout.feature_names, layout.p)))[rows],
         coef=coef,
         se=se,
         t=coef / se,
@@ -251,12 +248,13 @@ def summary(
         identified=identified,
         covariance=covariance,
         r2=1 - unexplained,
-        adjusted_r2=1 - unexplained * (n - problem.intercept) / dof,
+        adjusted_r2=1 - unexplained * (n - bool(about_mean)) / dof,
         sigma=(fit.loss * n / dof) ** 0.5,
-        condition=float(np.linalg.cond(factor.L)) if factor.rank == data.p else np.inf,
+        condition=_condition(factor, layout.p),
         n=n,
         dof=dof,
         robust=kind,
         level=level,
         fit=fit,
+        uncentred=not about_mean,
     )

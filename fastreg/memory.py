@@ -1,19 +1,13 @@
 """Refuse work that cannot fit in memory before it starts, and allocate for the kernels."""
 
 import sys
-from pathlib import Path
 
 import numpy as np
 
+from . import cgroups
 from ._types import Array
 
-_ALWAYS_FITS = 1 << 25  # bytes; not worth asking the system about
-_CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
-
-
-# glibc keeps freed memory only up to twice the largest block that it has seen freed. Until then
-# each pass faults its buffers in afresh, which can triple the time of a fit. This touches no page.
-np.empty(_ALWAYS_FITS - (1 << 16), np.uint8)
+SCRATCH = 1 << 22  # float64 values that are taken to fit, without asking the system
 
 
 def aligned(rows: int, length: int) -> Array:
@@ -34,14 +28,13 @@ def available() -> float:
         used, (cap, _) = process.memory_info(), process.rlimit(psutil.RLIMIT_AS)
         if cap != psutil.RLIM_INFINITY:
             room = min(room, cap - used.vms)
-        if _CGROUP_LIMIT.exists() and (limit := _CGROUP_LIMIT.read_text().strip()) != "max":
-            room = min(room, int(limit) - (used.rss - used.shared))
+        room = min(room, cgroups.memory_left(used.rss - used.shared))
     return max(room, 0.0)
 
 
 def fits(values: float) -> bool:
     """Whether this many float64 values fit."""
-    return 8 * values <= _ALWAYS_FITS or 8 * values <= available()
+    return values <= SCRATCH or 8 * values <= available()
 
 
 def require(values: float, what: str, way_out: str) -> None:

@@ -1,5 +1,6 @@
 """From the keywords that users pass to what solvers take."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,8 @@ import numpy as np
 from . import checks
 from ._types import Array
 from .data.convert import real_array
+from .data.kinds import is_frame, is_pandas
+from .data.labels import Layout, as_names, is_plain, positions
 from .data.source import Source
 from .problem import Controls, Problem
 from .results import Fit
@@ -15,16 +18,20 @@ from .solvers.base import Solver
 
 
 def as_problem(
-    data: Source, intercept: Any, standardize: Any, penalty_weights: Any, bounds: Any
+    data: Source,
+    layout: Layout,
+    intercept: Any,
+    standardize: Any = False,
+    penalty_weights: Any = None,
+    bounds: Any = None,
 ) -> Problem:
     if penalty_weights is not None:
-        values = checks.non_negative_array(penalty_weights, "penalty_weights")
-        penalty_weights = checks.per_column(values, data.p, "penalty_weights")
+        values = _per_column(penalty_weights, layout, "penalty_weights", default=1.0)
+        penalty_weights = checks.non_negative_array(values, "penalty_weights")
     intercept = checks.flag(intercept, "intercept")
     standardize = checks.flag(standardize, "standardize")
-    return Problem(
-        data, intercept, standardize, penalty_weights, checks.bounds_pair(bounds, data.p)
-    )
+    bounds = None if bounds is None else _as_bounds(bounds, layout)
+    return Problem(data, intercept, standardize, penalty_weights, bounds)
 
 
 def as_solver(solver: Any) -> Solver:
@@ -37,28 +44,102 @@ def as_solver(solver: Any) -> Solver:
     )
 
 
-def as_controls(data: Source, tol: Any, max_iter: Any, init: Any, history: Any = False) -> Controls:
+def as_controls(
+    data: Source, layout: Layout, tol: Any, max_iter: Any, init: Any, history: Any = False
+) -> Controls:
     if not (isinstance(history, str) and history == "loss"):
         history = checks.flag(history, 'history, unless it is "loss",')
     tol = None if tol is None else checks.non_negative(tol, "tol")
-    init = None if init is None else _as_start(data, init)
+    init = None if init is None else _as_start(data, layout, init)
     return Controls(tol, checks.optional_count(max_iter, "max_iter"), init, history)
 
 
-def _as_start(data: Source, init: Any) -> Array:
-    coef, intercept = (
-        (init.coef, init.intercept) if isinstance(init, Fit) else (real_array(init, "init"), 0.0)
-    )
-    if coef.shape not in ((data.p,), (data.p, data.k)):
+def in_column_order(value: Any, layout: Layout, name: str, default: float = 0.0) -> Array:
+    """The numbers in `value`, with their first axis in the order of X's columns.
+
+    A dict, a pandas object or a `Fit` is matched by name. A dict may leave columns at `default`.
+    """
+    names = layout.feature_names
+    if isinstance(value, Mapping):
+        if names is None:
+            raise ValueError(f"{name} is a dict, but X has no column names. Give feature_names.")
+        positions(list(value), names, f"{name} names columns that X does not have")
+        given = {key: item for key, item in value.items() if item is not None}
+        items = [real_array(given.get(column, default), name) for column in names]
+        return np.array(np.broadcast_arrays(*items))
+    labels, values = None, real_array(value.coef if isinstance(value, Fit) else value, name)
+    if isinstance(value, Fit):
+        labels = value.feature_names
+    elif names and is_pandas(value):
+        labels = as_names(value.index, name)
+        labels = None if is_plain(value.index) and set(labels) != set(names) else labels
+    if labels is None or names is None:
+        return values
+    positions(labels, names, f"{name} names columns that X does not have")
+    return values[positions(names, labels, f"{name} has no value for these columns of X")]
+
+
+def in_target_order(values: Array, owner: Any, layout: Layout) -> Array:
+    """`values`, taken from a `Fit` or a frame, with the last axis in the order of y's columns."""
+    labels = owner.columns.tolist() if is_pandas(owner) and is_frame(owner) else None
+    labels = owner.target_names if isinstance(owner, Fit) else labels
+    if not (labels and layout.target_names and set(labels) == set(layout.target_names)):
+        return values
+    return values[..., [labels.index(name) for name in layout.target_names]]
+
+
+def _per_column(value: Any, layout: Layout, name: str, default: float) -> Array:
+    array = in_column_order(value, layout, name, default)
+    if array.shape not in ((), (layout.p,)):
         raise ValueError(
-            f"init needs one value for each of the {data.p} columns, but has shape {coef.shape}."
+            f"{name} needs one value for each of the {layout.p} columns, "
+            f"but has shape {array.shape}."
         )
-    names = getattr(init, "feature_names", None)
-    if names and data.names and set(names) == set(data.names):
-        position = {name: at for at, name in enumerate(names)}
-        coef = coef[[position[name] for name in data.names]]
-    start = np.empty((data.k, data.p + 1))
-    start[:, :-1], start[:, -1] = coef.T, intercept
+    return np.full(layout.p, array, float) if layout.p else np.array([default])
+
+
+def _as_bounds(bounds: Any, layout: Layout) -> tuple[Array, Array] | None:
+    """The low and high bound of each column, or None if there are in effect none."""
+    low, high = (
+        _per_column(default if side is None else side, layout, "Each of the bounds", default)
+        for side, default in zip(_sides(bounds), (-np.inf, np.inf), strict=True)
+    )
+    if not np.all((low <= high) & (low < np.inf) & (high > -np.inf)):
+        raise ValueError("bounds must have low <= high, with no NaN, and allow a finite value.")
+    return (low, high) if np.isfinite(low).any() or np.isfinite(high).any() else None
+
+
+def _sides(bounds: Any) -> tuple[Any, Any]:
+    """The low and the high side, of a pair or of a pair for each named column."""
+    if is_pandas(bounds) and bounds.ndim == 1 and all(map(_is_pair, bounds)):
+        bounds = bounds.to_dict()
+    if isinstance(bounds, Mapping) and all(map(_is_pair, bounds.values())):
+        low, high = ({name: list(pair)[side] for name, pair in bounds.items()} for side in (0, 1))
+        return low, high
+    labelled = is_pandas(bounds) and not is_plain(bounds.index)
+    if labelled or is_frame(bounds) or isinstance(bounds, Mapping) or not _is_pair(bounds):
+        raise ValueError(
+            "bounds must be a pair (low, high), or a dict with a pair for each name, "
+            f"but it is {bounds!r}."
+        )
+    low, high = bounds
+    return low, high
+
+
+def _is_pair(value: Any) -> bool:
+    return hasattr(value, "__len__") and len(value) == 2
+
+
+def _as_start(data: Source, layout: Layout, init: Any) -> Array:
+    coef = in_target_order(in_column_order(init, layout, "init"), init, layout)
+    if coef.shape not in ((layout.p,), (layout.p, data.k)):
+        raise ValueError(
+            f"init needs one value for each of the {layout.p} columns, but has shape {coef.shape}."
+        )
+    start = np.zeros((data.k, data.p + 1))
+    start[:, : layout.p] = coef.T
+    if isinstance(init, Fit):
+        start[:, -1] = in_target_order(np.asarray(init.intercept), init, layout)
     if not np.isfinite(start).all():
         raise ValueError("init contains NaN or infinity.")
     return start

@@ -7,7 +7,9 @@ import numpy as np
 
 from ._types import Array
 from .data.convert import real_array
-from .data.frames import is_frame, read_frame
+from .data.inputs import read_features
+from .data.labels import Layout, require_same_rows
+from .options import in_column_order
 from .race.report import Record, problem_label
 from .results import CrossValidation, Fit, Path
 
@@ -156,6 +158,7 @@ def coefficients(fit: Fit, truth: Any = None, ax: Axes | None = None) -> Axes:
     ax.vlines(fit.support, 0, fit.coef[fit.support], linewidth=1)
     lines = ax.plot(columns, fit.coef, "o", markersize=4)
     if truth is not None:
+        truth = in_column_order(truth, Layout(len(columns), True, fit.feature_names), "truth")
         if np.shape(truth) != fit.coef.shape:
             raise ValueError(
                 f"truth must have shape {fit.coef.shape}, but it has {np.shape(truth)}."
@@ -190,10 +193,11 @@ def predictions(fit: Fit, X: Any, y: Any, ax: Axes | None = None, *, column: Any
     Axes
     """
     _require_one_target(fit.coef, 1)
+    require_same_rows(X=X, y=y)
     predicted, y, names = np.asarray(fit.predict(X)), real_array(y, "y"), fit.feature_names
     dots: dict[str, Any] = {"s": 12, "alpha": 0.6 if len(y) < 2000 else 0.1, "linewidths": 0}
     if column is not None or len(fit.coef) <= 2:
-        values = read_frame(X, "X", names)[0] if is_frame(X) else real_array(X, "X")
+        values = real_array(read_features(X, names).values, "X")
         varying = np.flatnonzero(values.min(axis=0) != values.max(axis=0))
         at = names.index(column) if names and column in names else column
         at = varying[0] if at is None and len(varying) == 1 else at

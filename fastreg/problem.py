@@ -154,6 +154,11 @@ class Solution:
     def take(self, rows: Any) -> "Solution":
         return replace(self, **{name: value[rows] for name, value in self._arrays().items()})
 
+    def put(self, rows: Array, other: "Solution") -> None:
+        """Overwrite these rows with those of `other`."""
+        for name, value in self._arrays().items():
+            value[rows] = vars(other)[name]
+
     @staticmethod
     def stack(parts: list["Solution"]) -> "Solution":
         if len(parts) == 1:

@@ -10,6 +10,8 @@ import numpy as np
 from ._types import Array, frozen
 from .data.block import Block, Models
 from .data.inputs import as_source
+from .data.labels import Layout
+from .export import as_frame, column_names, labelled_rows
 from .prediction import predict_rows, require_columns
 
 
@@ -80,8 +82,10 @@ class Fit(ReadOnly):
     condition : float or None
         An estimate of the condition number of X once centred and scaled; infinite below full rank.
     feature_names : tuple or None
-        The columns of a data frame.
+        The names of the columns of X.
     history : History or None
+    target_names : tuple or None
+        The columns of y, if it was a frame.
     """
 
     coef: Array
@@ -99,19 +103,21 @@ class Fit(ReadOnly):
     condition: float | None = None
     feature_names: tuple[Any, ...] | None = None
     history: History | None = None
+    target_names: tuple[Any, ...] | None = None
 
     @property
     def support(self) -> Array:
         """The indices of the columns with a non-zero coefficient, for any target."""
-        return np.flatnonzero(self.coef.reshape(len(self.coef), -1).any(axis=1))
+        return np.flatnonzero(self.coef.any(axis=1) if self.coef.ndim == 2 else self.coef)
 
     def predict(self, X: Any) -> Any:
         """Predict y.
 
         Parameters
         ----------
-        X : array, sparse matrix, data frame or Dask array
-            The columns of a frame are matched by name, if the model has names.
+        X : as for `fastreg.fit`
+            Named columns are matched by name, if the model has names. If the model has several
+            columns, a vector or a Series is one row, and the result loses its first axis.
 
         Returns
         -------
@@ -133,11 +139,14 @@ class Fit(ReadOnly):
         float, or ndarray of shape (k,)
             For a constant y: 1 if it is predicted exactly, else 0.
         """
-        data = as_source(X, y, weights, self.feature_names)[0]
-        coef = self.coef.reshape(len(self.coef), -1).T
-        require_columns((data.n, data.p), len(self.coef))
-        if data.k != len(coef):
-            raise ValueError(f"y has {data.k} targets, but the model was fitted on {len(coef)}.")
+        p, k = len(self.coef), np.size(self.intercept)
+        like = Layout(p, self.coef.ndim == 1, self.feature_names, self.target_names)
+        data, layout = as_source(X, y, weights, like=like)
+        require_columns(layout.p, p)
+        if data.k != k:
+            raise ValueError(f"y has {data.k} targets, but the model was fitted on {k}.")
+        coef = np.zeros((k, data.p))
+        coef[:, :p] = self.coef.T
         variance = data.total(Block.target_statistics).variance
         loss = data.losses(
             Models(coef, np.atleast_1d(self.intercept), np.zeros(data.p), np.arange(data.k))
@@ -146,6 +155,25 @@ class Fit(ReadOnly):
             data.total(Block.require_finite)
         score = 1 - np.divide(loss, variance, out=(loss > 0) * 1.0, where=variance > 0)
         return score if self.coef.ndim == 2 else float(score[0])
+
+    def to_frame(self, backend: str = "pandas") -> Any:
+        """Make a table with a row for the intercept, and then one for each column of X.
+
+        Parameters
+        ----------
+        backend : "pandas" or "polars", default "pandas"
+
+        Returns
+        -------
+        DataFrame
+            Its column is "coef", or with several targets one for each. The rows' names are the
+            index in pandas, and the column "term" in Polars.
+        """
+        terms = "intercept", *column_names(self.feature_names, len(self.coef))
+        values = np.concatenate([[self.intercept], self.coef]).reshape(len(terms), -1)
+        targets = column_names(self.target_names, values.shape[1], "y")
+        names = ("coef",) if self.coef.ndim == 1 else targets
+        return labelled_rows(terms, dict(zip(names, values.T, strict=True)), backend)
 
     def __repr__(self) -> str:
         p, support = len(self.coef), self.support
@@ -159,7 +187,7 @@ class Fit(ReadOnly):
             f"Fit({len(support)} of {p} coefficients non-zero{penalties}, "
             f"loss={_show(self.loss)}, solver={self.solver!r}{state})"
         )
-        names = self.feature_names or [f"x{j}" for j in range(p)]
+        names = column_names(self.feature_names, p)
         rows = [
             ("intercept", self.intercept),
             *((str(names[j]), self.coef[j]) for j in support[:12]),
@@ -183,7 +211,7 @@ class Path(ReadOnly):
     coef : ndarray of shape (penalties, p)
     intercept, loss, objective, gap, n_iter, converged : ndarray of shape (penalties,)
         As in `Fit`; `gap` is NaN where no bound is proven.
-    solver, passes, feature_names
+    solver, passes, feature_names, target_names
         As in `Fit`, for the whole path.
     """
 
@@ -199,6 +227,7 @@ class Path(ReadOnly):
     solver: str
     passes: int
     feature_names: tuple[Any, ...] | None
+    target_names: tuple[Any, ...] | None = None
 
     def __len__(self) -> int:
         return len(self.l1)
@@ -229,6 +258,7 @@ class Path(ReadOnly):
             bool(self.converged[at].all()),
             None if np.isnan(gap).any() else gap,
             feature_names=self.feature_names,
+            target_names=self.target_names,
         )
 
     def predict(self, X: Any) -> Any:
@@ -236,7 +266,7 @@ class Path(ReadOnly):
 
         Parameters
         ----------
-        X : array, sparse matrix, data frame or Dask array
+        X : as for `Fit.predict`
 
         Returns
         -------
@@ -244,10 +274,33 @@ class Path(ReadOnly):
         """
         return predict_rows(np.moveaxis(self.coef, 1, 0), self.intercept, self.feature_names, X)
 
-    def __repr__(self) -> str:
-        counts = np.count_nonzero(
-            self.coef.reshape(len(self), self.coef.shape[1], -1).any(axis=2), axis=1
+    def to_frame(self, backend: str = "pandas") -> Any:
+        """Make a table with a row for each penalty, or for each penalty and target.
+
+        Parameters
+        ----------
+        backend : "pandas" or "polars", default "pandas"
+
+        Returns
+        -------
+        DataFrame
+            Its columns are "l1", "l2", "target" if there are several, "intercept", and then a
+            coefficient for each column of X.
+        """
+        count, p, k = np.atleast_3d(self.coef).shape
+        own = {"l1": self.l1.repeat(k), "l2": self.l2.repeat(k)}
+        if self.coef.ndim == 3:
+            own["target"] = np.tile(
+                [str(name) for name in column_names(self.target_names, k, "y")], count
+            )
+        own["intercept"] = self.intercept.ravel()
+        coef = np.moveaxis(self.coef, 1, 0).reshape(p, count * k)
+        return as_frame(
+            own, dict(zip(column_names(self.feature_names, p), coef, strict=True)), backend
         )
+
+    def __repr__(self) -> str:
+        counts = np.count_nonzero(np.atleast_3d(self.coef).any(axis=2), axis=1)
         ranges = "".join(
             f", {name} from {values[0]:.4g} to {values[-1]:.4g}"
             for name, values in (("l1", self.l1), ("l2", self.l2))

@@ -7,11 +7,13 @@ import numpy as np
 
 from ._types import Array, frozen
 from .data import threads
-from .data.convert import rounding_of
+from .data.convert import real_array, rounding_of
 from .data.dense import MULTIPLY, READ, Dense
-from .data.frames import is_frame, read_frame
+from .data.frames import read_frame
+from .data.kinds import is_frame, is_series
+from .data.labels import require_same_rows
 from .kernels import small
-from .kernels.products import gram
+from .kernels.products import gram, gram_workspace
 from .kernels.small import CENTRE, COEF, HAND_OVER, REFINE
 from .results import Fit
 
@@ -44,7 +46,10 @@ def _on_threads(
     shift = small.first_shift(values, flipped, y[None], weights, intercept)
     operands = values, flipped, y[None], False, shift, weights[:0], weights
     seconds = values.size * (READ + MULTIPLY * len(shift) / 2)
-    sums = threads.total(lambda a, b: gram(*operands, a, b, shift), len(y), seconds)
+    workspace = gram_workspace(len(shift))
+    sums = threads.total(
+        lambda a, b: gram(*operands, a, b, shift), len(y), seconds, workspace=workspace
+    )
     return small.from_sums(sums, shift, len(y), l2, intercept, rounding)
 
 
@@ -103,15 +108,19 @@ def small_fit(X: Any, y: Any, weights: Any, l2: Any, intercept: bool) -> Fit | N
 
 
 def _fit_frame(frame: Any, y: Any, weights: Any, l2: Any, intercept: bool) -> Fit | None:
-    n, p = getattr(frame, "shape", (None, 0))
+    n, p = getattr(frame, "shape", (None, 0)) if hasattr(frame, "__array__") else (None, 0)
     if type(n) is not int or not (0 < p < n and n * p * (p + 20) <= LARGEST_WORK):
         return None
+    require_same_rows(X=frame, y=y, weights=weights)
     X, names, rounding = read_frame(frame, "X")
-    if rounding.max() != _ROUNDING.get(X.dtype):
+    if type(X) is not np.ndarray or (rounding is not None and rounding.max() != _ROUNDING[X.dtype]):
         return None
-    y, weights = (np.asarray(v) if hasattr(v, "to_numpy") else v for v in (y, weights))
+    y, target_names, _ = read_frame(y, "y") if is_frame(y) else (y, None, None)
+    y, weights = (
+        real_array(v, n) if is_series(v) else v for v, n in ((y, "y"), (weights, "weights"))
+    )
     if fit := small_fit(X, y, weights, l2, intercept):
-        vars(fit)["feature_names"] = names
+        vars(fit).update(feature_names=names, target_names=target_names)
     return fit
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from ._types import Array, frozen
 from .data.block import Block
 from .data.inputs import as_source
+from .data.labels import Layout
 from .data.summarised import Summarised
 from .data.sums import Statistics
 from .fitting import run_fit, run_path
@@ -18,7 +19,14 @@ from .problem import Controls, Problem
 from .progress import requested
 from .results import Fit, Path
 
-FORMAT = 1  # of the pickled state
+FORMAT = 2  # of the pickled state
+
+
+def _has_no_rows(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return len(value) == 0
+    rows = getattr(value, "shape", ())[:1]
+    return len(rows) == 1 and isinstance(rows[0], int) and rows[0] == 0  # a lazy count is no int
 
 
 class Moments:
@@ -30,8 +38,8 @@ class Moments:
     ----------
     n : int
         The number of rows of positive weight so far.
-    feature_names : tuple or None
-        The columns of the first data frame; later frames are matched to them by name.
+    feature_names, target_names : tuple or None
+        The first names that the columns of X and y came with. Later chunks are matched to them.
 
     Examples
     --------
@@ -43,15 +51,22 @@ class Moments:
     def __init__(self) -> None:
         self.n = 0
         self.feature_names: tuple[Any, ...] | None = None
+        self.target_names: tuple[Any, ...] | None = None
         self._statistics: Statistics | None = None
-        self._single, self._rounding = True, 0.0
+        self._p, self._single, self._rounding = 0, True, 0.0
 
-    def update(self, X: Any, y: Any, weights: Any = None) -> "Moments":
+    @property
+    def _layout(self) -> Layout:
+        return Layout(self._p, self._single, self.feature_names, self.target_names)
+
+    def update(
+        self, X: Any, y: Any, weights: Any = None, *, feature_names: Any = None
+    ) -> "Moments":
         """Add rows.
 
         Parameters
         ----------
-        X, y, weights
+        X, y, weights, feature_names
             As for `fastreg.fit`. Weights count on the same scale in every chunk.
 
         Returns
@@ -59,14 +74,15 @@ class Moments:
         Moments
             This object.
         """
-        if np.shape(X)[:1] == np.shape(y)[:1] == (0,):
+        if _has_no_rows(X) and _has_no_rows(y):
             return self
-        data, single = as_source(X, y, weights, self.feature_names)
+        data, layout = as_source(X, y, weights, feature_names, like=self._layout)
         data.require_room_for_gram()
         chunk, found = Moments(), data.total(Block.statistics, True)
         chunk._statistics = replace(found, weight=found.weight * data.weight_unit)
-        chunk.n, chunk.feature_names = data.n, data.names
-        chunk._single, chunk._rounding = single, float(np.max(data.rounding))
+        chunk.feature_names, chunk.target_names = layout.feature_names, layout.target_names
+        chunk.n, chunk._p, chunk._single = data.n, layout.p, layout.single
+        chunk._rounding = float(np.max(data.rounding))
         vars(self).update(vars(self + chunk))
         return self
 
@@ -75,18 +91,20 @@ class Moments:
             return NotImplemented
         if self._statistics is None or other._statistics is None:
             return copy(other if self._statistics is None else self)
-        shapes = self._statistics.xy.shape[::-1], other._statistics.xy.shape[::-1]
+        shapes = (self._p, len(self._statistics.xy)), (other._p, len(other._statistics.xy))
         if shapes[0] != shapes[1]:
             raise ValueError(
                 f"Chunks must agree in (columns, targets), but have {shapes[0]} and {shapes[1]}."
             )
-        if self.feature_names and other.feature_names and self.feature_names != other.feature_names:
+        pairs = (self.feature_names, other.feature_names), (self.target_names, other.target_names)
+        if any(ours and theirs and ours != theirs for ours, theirs in pairs):
             raise ValueError(
                 "These Moments have different column names, or a different order of them."
             )
         merged = copy(self)
         merged.n, merged._statistics = self.n + other.n, self._statistics + other._statistics
         merged.feature_names = self.feature_names or other.feature_names
+        merged.target_names = self.target_names or other.target_names
         merged._rounding = max(self._rounding, other._rounding)
         return merged
 
@@ -103,11 +121,12 @@ class Moments:
         return {**vars(self), "_statistics": statistics, "format": FORMAT}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if state.pop("format") > FORMAT:
+        stored_format, statistics = state.pop("format"), state["_statistics"]
+        if stored_format > FORMAT:
             raise ValueError("These Moments were stored by a newer fastreg. Upgrade to open them.")
-        vars(self).update(
-            state, _statistics=state["_statistics"] and Statistics(**state["_statistics"])
-        )
+        if stored_format == 1:
+            state.update(target_names=None, _p=len(statistics["gram"]) if statistics else 0)
+        vars(self).update(state, _statistics=statistics and Statistics(**statistics))
 
     def _known(self) -> Statistics:
         if self._statistics is None:
@@ -122,15 +141,15 @@ class Moments:
     @property
     def mean(self) -> Array:
         """The weighted mean of each column of X."""
-        return self._known().mean[: len(self.covariance)]
+        return self._known().mean[: self._p]
 
     @property
     def covariance(self) -> Array:
         """The weighted covariance matrix of X, with `weight` as its divisor."""
-        return frozen(np.asarray(self._known().gram))
+        return frozen(np.asarray(self._known().gram)[: self._p, : self._p])
 
     def __repr__(self) -> str:
-        columns = "" if self._statistics is None else f", {self._statistics.xy.shape[1]:,} columns"
+        columns = "" if self._statistics is None else f", {self._p:,} columns"
         return f"Moments({self.n:,} rows{columns})"
 
     def _problem(
@@ -144,9 +163,9 @@ class Moments:
         init: Any = None,
         history: bool | str = False,
     ) -> tuple[Problem, Controls]:
-        data = Summarised(self._known(), self.n, self._rounding, self.feature_names)
-        problem = as_problem(data, intercept, standardize, penalty_weights, bounds)
-        return problem, as_controls(data, tol, max_iter, init, history)
+        data = Summarised(self._known(), self.n, self._rounding)
+        problem = as_problem(data, self._layout, intercept, standardize, penalty_weights, bounds)
+        return problem, as_controls(data, self._layout, tol, max_iter, init, history)
 
     def fit(
         self,
@@ -175,7 +194,7 @@ class Moments:
         """
         problem, controls = self._problem(**options)
         with requested(progress):
-            return run_fit(problem, controls, self._single, l1, l2, solver)
+            return run_fit(problem, controls, self._layout, l1, l2, solver)
 
     def path(
         self,
@@ -206,4 +225,4 @@ class Moments:
         request = GridRequest(l1, l2, l1_ratio, n_penalties, min_ratio)
         problem, controls = self._problem(**options)
         with requested(progress):
-            return run_path(problem, controls, self._single, request, solver, max_features)
+            return run_path(problem, controls, self._layout, request, solver, max_features)

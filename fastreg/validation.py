@@ -147,5 +147,5 @@ def pool(errors: Array, weights: Array) -> tuple[Array, Array]:
 def choose(grid: Grid, error: Array, error_se: Array) -> tuple[Array, Array]:
     """For each target, the position of the best penalty, and of the largest within one error."""
     order, targets = grid.descending(), np.arange(error.shape[1])
-    best = order[error[order].argmin(axis=0)]
+    best = order[np.where(np.isnan(error), np.inf, error)[order].argmin(axis=0)]
     return best, order[(error[order] <= (error + error_se)[best, targets]).argmax(axis=0)]

@@ -1,5 +1,7 @@
 """Problems, formats and independent answers that the tests share."""
 
+import math
+import tracemalloc
 from fractions import Fraction
 from pathlib import Path
 
@@ -32,7 +34,7 @@ def as_dask(X, rows=23, sparse=False):
     import dask.array as da
 
     array = da.from_array(X, chunks=(rows, -1))
-    return array.map_blocks(sp.csr_array, meta=sp.csr_array((0, 0))) if sparse else array
+    return array.map_blocks(sp.csr_array, meta=sp.csr_array(X[:0])) if sparse else array
 
 
 FORMATS = {
@@ -92,6 +94,28 @@ def violation(
     return max(np.abs(pull).max(), abs(w @ residual) * intercept) / (
         fit.l1 or np.abs((w * y) @ X).max()
     )
+
+
+def true_loss(fit, X, y, weights=None):
+    """The loss of the fit's own coefficients. Each residual is summed with one rounding."""
+
+    def halves(values):
+        high = values * (2**27 + 1) - (values * (2**27 + 1) - values)
+        return high, values - high
+
+    products = [a * b for a in halves(X.astype(float)) for b in halves(fit.coef)]
+    terms = np.column_stack([*products, np.full(len(y), fit.intercept), -y])
+    return np.average(np.array([math.fsum(row) for row in terms.tolist()]) ** 2, weights=weights)
+
+
+def peak_bytes(call):
+    """The most memory that a call holds at once, after a first call has compiled its kernels."""
+    call()
+    tracemalloc.start()
+    call()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
 
 
 def assert_near(got, want, tolerance):

@@ -118,3 +118,10 @@ def test_each_target_has_its_own_choice():
 def test_bad_folds(folds):
     with pytest.raises(ValueError, match="folds"):
         fastreg.cv(*problem(20, 2), folds=folds)
+
+
+def test_pairs_may_hold_slices_and_negative_rows():
+    X, y = problem(30, 3)
+    pairs = [(slice(20), slice(20, None)), (np.arange(-20, 0), [0, 1, -25])]
+    cv = fastreg.cv(X, y, folds=pairs, n_penalties=3)
+    assert_allclose(cv.fold_error, refits(X, y, pairs, cv.path)[0])

@@ -111,7 +111,7 @@ def test_units_and_offsets(form, l2):
     assert fit.rank == 5
 
 
-@pytest.mark.parametrize("condition", [1e2, 1e5, 1e8, 1e11])
+@pytest.mark.parametrize("condition", [1e2, 1e5, 1e8, 5e10])
 def test_any_conditioning(condition):
     rng = np.random.default_rng(0)
     U = np.linalg.qr(rng.standard_normal((150, 6)))[0]

@@ -7,8 +7,9 @@ import pytest
 import scipy.sparse as sp
 from helpers import problem
 from numpy.testing import assert_allclose
-from sklearn import linear_model
-from sklearn.model_selection import GridSearchCV
+from sklearn import config_context, linear_model
+from sklearn.metrics import get_scorer
+from sklearn.model_selection import GridSearchCV, GroupKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -92,3 +93,71 @@ def test_in_a_pipeline_on_two_workers():
         for model in (estimators.Lasso(), linear_model.Lasso(**TIGHT))
     ]
     assert_allclose(*scores, 1e-8)
+
+
+@pytest.mark.parametrize("name", estimators.__all__)
+def test_each_is_an_instance_of_the_class_that_it_replaces(name):
+    assert isinstance(getattr(estimators, name)(), getattr(linear_model, name))
+
+
+def test_ransac_takes_our_least_squares():
+    X, y = problem(80, 3)
+    ours, theirs = (
+        linear_model.RANSACRegressor(module.LinearRegression(), random_state=0).fit(X, y)
+        for module in (estimators, linear_model)
+    )
+    assert_allclose(ours.predict(X), theirs.predict(X))
+
+
+@pytest.mark.parametrize("name", ["RidgeCV", "LassoCV", "ElasticNetCV"])
+def test_groups_and_weights_are_routed(name):
+    X, y = problem(60, 5)
+    metadata = {"groups": np.arange(60) // 7, "sample_weight": np.linspace(0.5, 4, 60)}
+    options = {
+        "alphas": [0.01, 0.3, 30],
+        "cv": GroupKFold(3),
+        **({} if name == "RidgeCV" else TIGHT),
+    }
+    with config_context(enable_metadata_routing=True):
+        ours, theirs = (
+            make_pipeline(getattr(module, name)(**options).set_fit_request(sample_weight=True)).fit(
+                X, y, **metadata
+            )[0]
+            for module in (estimators, linear_model)
+        )
+    for key in {"coef_", "mse_path_", "best_score_"} & set(vars(theirs)):
+        assert_allclose(getattr(ours, key), getattr(theirs, key), 1e-6)
+    with pytest.raises(ValueError, match="enable_metadata_routing"):
+        getattr(estimators, name)(**options).fit(X, y, **metadata)
+
+
+@pytest.mark.parametrize("cv", [None, 3])
+@pytest.mark.parametrize("requested", [True, False])
+def test_a_scorer_gets_weights_only_if_it_asks(cv, requested):
+    X, y = problem(60, 5)
+    with config_context(enable_metadata_routing=True):
+        scoring = get_scorer("neg_mean_absolute_error").set_score_request(sample_weight=requested)
+        ours, theirs = (
+            module.RidgeCV(cv=cv, scoring=scoring).fit(X, y, sample_weight=np.linspace(0.5, 4, 60))
+            for module in (estimators, linear_model)
+        )
+    assert ours.best_score_ == pytest.approx(theirs.best_score_)
+
+
+def test_unknown_choices_are_refused():
+    for model in (estimators.Ridge(solver="choleski"), estimators.Lasso(selection="best")):
+        with pytest.raises(ValueError, match="must be one of"):
+            model.fit(*problem(20, 2))
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("cv", [None, 3])
+def test_a_score_of_nan_does_not_win(cv):
+    def scoring(model, X, y):
+        error = np.mean((model.predict(X) - y) ** 2)
+        return -error if error > 1 else np.nan
+
+    X, y = problem(60, 4)
+    assert estimators.RidgeCV([0.01, 1e3, 100], cv=cv, scoring=scoring).fit(X, y).alpha_ == 100
+    with pytest.raises(ValueError, match="NaN"):
+        estimators.RidgeCV([0.01, 0.1], cv=cv, scoring=scoring).fit(X, y)

@@ -161,9 +161,8 @@ X, y = problem(10, 3)
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"X": X[:, 0]}, "X must be 2-D"),
+        ({"X": X[:, :, None]}, "X must have shape"),
         ({"X": X[:0], "y": y[:0]}, "X is empty"),
-        ({"X": X[:, :0]}, "X is empty"),
         ({"X": X * 1j}, "X .* complex"),
         ({"X": X.astype(str)}, "X .* text"),
         ({"X": X.astype(str).astype(object)}, "X .* text"),

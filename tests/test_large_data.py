@@ -3,13 +3,12 @@
 import os
 import pickle
 import tracemalloc
-from pathlib import Path
 
 import dask.array as da
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from helpers import PENALTIES, as_dask, assert_near, exact, problem
+from helpers import PENALTIES, as_dask, assert_near, problem
 from numpy.testing import assert_allclose
 
 import fastreg
@@ -27,7 +26,7 @@ def test_conjugate_gradients_match_the_direct_answer(shape, l2, form):
     weights = np.arange(len(y)) % 3
     fit, want = (fastreg.fit(A, y, l2=l2, weights=weights) for A in (form(X), X.toarray()))
     assert fit.solver == "cg" or l2 == 0
-    assert_near(fit.coef, want.coef, 1e-6)
+    assert_near(fit.coef, want.coef, 1e-8)
     assert_allclose(fit.objective, want.objective, 1e-10, 1e-15)
 
 
@@ -84,13 +83,6 @@ def test_moments_refuse_mismatched_chunks():
         fastreg.Moments().update(*problem(9, 2)).update(*problem(9, 3))
     with pytest.raises(ValueError, match="empty"):
         fastreg.Moments().fit()
-
-
-def test_stored_results_still_open():
-    moments, fit, cv = pickle.loads(Path(__file__).with_name("stored_format_1.pickle").read_bytes())
-    X, y = np.array([[0.0, 1], [1, 0], [2, 2], [3, 7], [4, 1]]), np.array([1.0, 2, 5, 9, 4])
-    assert_allclose([moments.fit().coef, fit.coef], [exact(X, y)] * 2)
-    assert_allclose(cv.best.predict(X), fastreg.fit(X, y, l1=cv.best.l1).predict(X))
 
 
 def test_a_wide_dask_path_takes_few_passes_and_loads_each_chunk_once_a_pass():

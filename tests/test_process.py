@@ -13,18 +13,17 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from helpers import problem
-from threadpoolctl import threadpool_limits
 
 import fastreg
 from fastreg import progress
-from fastreg.data.threads import thread_count
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="uses fork, signals or resource limits")
 GRADIENT = "print(fastreg.loss_and_gradient([[1.0], [2.0]], [0.0, 0.0], [2.0])[0])"
 
 
-def run(code, folder=None, **environment):
-    command = [sys.executable, "-c", "import fastreg, numpy as np\n" + textwrap.dedent(code)]
+def run(code, folder=None, before="", **environment):
+    lines = textwrap.dedent(before), "import fastreg, numpy as np", textwrap.dedent(code)
+    command = [sys.executable, "-c", "\n".join(lines)]
     done = subprocess.run(
         command,
         cwd=folder,
@@ -58,11 +57,56 @@ def test_after_a_fork():
         )
 
 
-def test_thread_limits(monkeypatch):
-    with threadpool_limits(1):
-        assert thread_count() == 1
-    monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    assert thread_count() == 1
+@pytest.mark.skipif((os.cpu_count() or 1) < 2, reason="needs two processors")
+def test_the_cpu_quota_and_the_limit_of_numba():
+    count = "print(fastreg.data.thread_limits.thread_count())"
+    # joblib reads a container's quota, and takes this variable as one.
+    assert run(count, LOKY_MAX_CPU_COUNT="1") == "1"
+    assert run(f"import numba; numba.set_num_threads(1); {count}") == "1"
+
+
+def test_the_first_threaded_fit_may_come_at_exit():
+    code = """
+        import atexit
+        X = np.random.default_rng(0).random((300_000, 30))
+        atexit.register(lambda: print(fastreg.fit(X, X[:, 0]).rank))
+    """
+    assert run(code) == "30"
+
+
+def test_with_the_jit_off_a_fit_says_why_it_cannot_run():
+    code = """
+        try:
+            fastreg.fit([[0.0], [1.0], [2.0]], [1.0, 3.0, 5.0])
+        except RuntimeError as error:
+            print(error)
+    """
+    assert "NUMBA_DISABLE_JIT" in run(code, NUMBA_DISABLE_JIT="1")
+
+
+def test_numba_may_rename_its_internal_classes(tmp_path):
+    rename = """
+        import sys
+        from numba.core import caching, codegen
+        hidden = caching.FunctionCache, codegen.JITCodeLibrary
+        del caching.FunctionCache, codegen.JITCodeLibrary
+    """
+    code = f"""
+        caching.FunctionCache, codegen.JITCodeLibrary = hidden  # Numba itself still needs them
+        {GRADIENT}
+        print([name for name in sys.modules if "kernels.numba_" in name])
+    """
+    assert run(code, before=rename, NUMBA_CACHE_DIR=str(tmp_path)).split() == ["10.0", "[]"]
+    assert list(tmp_path.rglob("*.nbi"))
+
+
+def test_import_frees_no_large_block():
+    """That would raise the thresholds of glibc's allocator, for the whole process."""
+    before = "import numba, scipy.linalg, tracemalloc; tracemalloc.start()"
+    assert (
+        int(run("now, peak = tracemalloc.get_traced_memory(); print(peak - now)", before=before))
+        < 4e6
+    )
 
 
 def test_import_is_light_and_a_fit_works_at_exit():

@@ -19,9 +19,11 @@ MODELS_AT_ONCE = 1 << 22  # values of residuals to hold at a time, given at leas
 CACHED_VALUES = 1 << 16  # a piece of rows this large stays in cache
 
 
-def require_finite(X: Matrix, name: str, names: Sequence[Any] | None = None) -> None:
+def require_finite(
+    X: Matrix, name: str, names: Sequence[Any] | None = None, first_row: int = 0
+) -> None:
     if where := X.first_non_finite():
-        row, column = where
+        row, column = first_row + where[0], where[1]
         place = f"column {names[column]!r}" if names else f"column {column}"
         place = f"row {row}, {place}" if name == "X" or X.p > 1 else f"row {row}"
         raise ValueError(
@@ -36,6 +38,7 @@ class Block:
     Y: Dense  # (n, k)
     weights: Array  # empty for none
     names: Sequence[Any] | None = None
+    first_row: int = 0  # its number in the whole, for messages
 
     def y(self, target: int) -> Array:
         return frozen(np.ascontiguousarray(self.Y.array[:, target]))
@@ -63,8 +66,8 @@ class Block:
         return slices(0, self.X.n, rows)
 
     def require_finite(self) -> int:
-        require_finite(self.X, "X", self.names)
-        require_finite(self.Y, "y")
+        require_finite(self.X, "X", self.names, self.first_row)
+        require_finite(self.Y, "y", None, self.first_row)
         return 0
 
     @np.errstate(all="ignore")
@@ -108,20 +111,29 @@ class Block:
     def evaluate_precisely(self, target: int, centre: Array, point: Array) -> DoubleDouble:
         return self.X.evaluate_precisely(self.y(target), self.weights, centre, point)
 
+    def residuals(
+        self, models: "Models", some: slice = slice(None), selected: Matrix | None = None
+    ) -> Array:
+        """A row for each of `some` models. If they name their columns, `selected` holds those."""
+        centre = models.centre if models.columns is None else models.centre[models.columns]
+        residuals = -models.offset[some, None] - (selected or self.X).times(
+            models.coef[some], centre
+        )
+        if models.targets is not None:
+            residuals += self.Y.array.T[models.targets[some] if self.Y.p > 1 else 0]
+        return np.asarray(residuals)
+
     def evaluate_many(
         self, models: "Models", correlate: bool, selected: Matrix | None = None
     ) -> Array:
         """A row for each model: p correlations if `correlate`, padding, and the two sums."""
         if selected is None:
             selected = self.X if models.columns is None else self.X.columns(models.columns)
-        own_centre = models.centre if models.columns is None else models.centre[models.columns]
         count = len(models.coef)
         out = np.zeros((count + TILE, (self.X.p + TILE) * correlate + 2))
         step = max(MODELS_AT_ONCE // self.X.n, 8)
         for some in slices(0, count, step):
-            residuals = -models.offset[some, None] - selected.times(models.coef[some], own_centre)
-            if models.targets is not None:
-                residuals += self.Y.array.T[models.targets[some] if self.Y.p > 1 else 0]
+            residuals = self.residuals(models, some, selected)
             weighted = residuals * self.weights if len(self.weights) else residuals
             out[some, -2] = weighted.sum(axis=1)
             out[some, -1] = np.einsum("mi,mi->m", weighted, residuals)

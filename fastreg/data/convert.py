@@ -1,28 +1,21 @@
 """Check the arrays that users hold, and wrap them for the kernels with no needless copy."""
 
-import mmap
-import sys
+import math
+from collections.abc import Sequence
+from decimal import Decimal
+from numbers import Number, Real
 from typing import Any
 
 import numpy as np
 
+from .. import memory
 from .._types import NONE, Array, frozen
 from ..kernels import sparse as sparse_kernels
 from ..kernels.penalty import EPS
 from .block import Block, Matrix
 from .dense import Dense, is_readable
+from .kinds import is_anndata, is_dask, is_sparse
 from .sparse import Sparse
-
-
-def is_sparse(value: Any) -> bool:
-    module = sys.modules.get("scipy.sparse")
-    return module is not None and bool(module.issparse(value))
-
-
-def is_mapped(array: Any) -> bool:
-    while isinstance(array, np.ndarray):
-        array = array.base
-    return isinstance(array, mmap.mmap)
 
 
 def rounding_of(dtype: Any) -> float:
@@ -37,43 +30,75 @@ def require_real(dtype: Any, name: str) -> None:
 
 def real_array(value: Any, name: str) -> Array:
     """`value` as an array of real numbers, in its own dtype if it has one."""
-    if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
-        raise ValueError(f"{name} has masked values. Drop or impute them.")
-    if is_sparse(value):
-        value = value.toarray()
-    try:
-        array = np.asarray(value)
-    except ValueError as error:
-        raise ValueError(f"{name} is not a rectangular array of numbers: {error}") from error
+    array = value if type(value) is np.ndarray else _as_array(value, name)
     if array.dtype == object:
-        if any(isinstance(item, str | bytes) for item in array.flat):
-            raise ValueError(f"{name} must hold real numbers, but it holds text.")
-        try:
-            array = array.astype(float)
-        except (TypeError, ValueError) as error:
-            raise ValueError(
-                f"{name} has a missing value or one that is not real: {error}"
-            ) from error
+        array = _from_objects(array, name)
     require_real(array.dtype, name)
     return array
 
 
+def _as_array(value: Any, name: str) -> Array:
+    if is_sparse(value):
+        memory.require(math.prod(value.shape), f"A dense copy of {name}", "Pass fewer columns.")
+        return np.asarray(value.toarray())
+    if is_dask(value):  # `asarray` would drop the masks of its chunks
+        return _as_array(value.compute(), name)
+    require_unmasked(value, name)
+    _require_array_like(value, name)
+    try:
+        return np.asarray(value)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} is not a rectangular array of numbers: {error}") from error
+
+
+def require_unmasked(value: Any, name: str) -> None:
+    """`asarray` would silently use what lies under the mask, of an array or of a list of rows."""
+    parts = value if isinstance(value, list | tuple) else [value]
+    has_masks = any(issubclass(kind, np.ma.MaskedArray) for kind in set(map(type, parts)))
+    if has_masks and any(map(np.ma.is_masked, parts)):
+        raise ValueError(f"{name} has masked values. Drop or impute them.")
+
+
+def _require_array_like(value: Any, name: str) -> None:
+    """NumPy would walk through anything that can be indexed, which can take minutes."""
+    item = value
+    while isinstance(item, Sequence) and not isinstance(item, str | bytes) and len(item):
+        item = item[0]
+    known = isinstance(item, Number | Sequence) or item is None
+    protocol = hasattr(item, "__array__") or hasattr(item, "__array_interface__")
+    if is_anndata(item) or not (known or protocol):
+        verb = "is" if item is value else "holds"
+        raise ValueError(
+            f"{name} must be an array of numbers, but it {verb} an object of type "
+            f"{type(item).__name__}. Convert it to a NumPy array or a data frame."
+        )
+
+
+def _from_objects(array: Array, name: str) -> Array:
+    """An array of objects as float64. None becomes NaN, which a pass reports."""
+    for kind in set(map(type, array.flat)):
+        if issubclass(kind, str | bytes):
+            raise ValueError(f"{name} must hold real numbers, but it holds text.")
+        if issubclass(kind, np.timedelta64) or not issubclass(
+            kind, Real | Decimal | np.bool_ | None
+        ):
+            raise ValueError(
+                f"{name} has a missing value or one that is not real, of type {kind.__name__}."
+            )
+    try:
+        return array.astype(float)
+    except (OverflowError, ValueError) as error:
+        raise ValueError(f"{name} has a number that float64 cannot hold: {error}") from error
+
+
 def require_matrix(shape: tuple[int, ...]) -> None:
     if len(shape) != 2:
-        hint = (
-            " For one feature, pass X[:, None], or X.to_frame() for a series."
-            if len(shape) == 1
-            else ""
-        )
-        raise ValueError(
-            f"X must be 2-D, of shape (rows, columns), but its shape is {shape}.{hint}"
-        )
+        raise ValueError(f"X must have shape (rows, columns) or (rows,), but its shape is {shape}.")
 
 
 def require_rows(X_shape: tuple[int, ...], y_shape: tuple[int, ...], weights_shape: Any) -> None:
     """Check the shapes of X, y and any weights against each other."""
-    require_matrix(X_shape)
-    if 0 in X_shape:
+    if X_shape[0] == 0:
         raise ValueError(f"X is empty: its shape is {X_shape}.")
     if len(y_shape) not in (1, 2) or 0 in y_shape[1:]:
         raise ValueError(
@@ -111,14 +136,15 @@ def _as_sparse(X: Any) -> Sparse:
     require_real(X.dtype, "X")
     if X.format in ("csr", "csc", "bsr"):
         _require_sound_pointers(X)
+    # As in SciPy, repeated entries add up, except that True and True make True.
+    boolean = X.dtype == bool
     try:
         if X.format == "bsr":
             X = X.copy()
             X.check_format(full_check=True)
-        if (
-            X.format == "coo"
-        ):  # rebuilding checks the indices; float64 sums of duplicates cannot wrap
-            X = sp.coo_array((X.data.astype(float, copy=False), X.coords), shape=X.shape)
+        if X.format == "coo":  # rebuilding checks the indices
+            data = X.data if boolean else X.data.astype(float, copy=False)
+            X = sp.coo_array((data, X.coords), shape=X.shape)
     except ValueError as error:
         raise ValueError(f"X is a malformed sparse matrix: {error}") from error
     X = X if X.format in ("csr", "csc") else X.tocsr()
@@ -139,6 +165,8 @@ def _as_sparse(X: Any) -> Sparse:
     if any(disorder for _, disorder in found):
         canonical = matrix.matrix.copy()
         canonical.sum_duplicates()
+        if boolean:
+            np.minimum(canonical.data, 1.0, out=canonical.data)
         return Sparse(canonical)
     return matrix
 
@@ -175,6 +203,6 @@ def as_weights(weights: Any) -> Array:
     return frozen(array)
 
 
-def as_block(X: Any, y: Any, weights: Any, names: Any = None) -> Block:
+def as_block(X: Any, y: Any, weights: Any, names: Any = None, first_row: int = 0) -> Block:
     """A block from pieces whose shapes agree."""
-    return Block(as_matrix(X), as_targets(y), as_weights(weights), names)
+    return Block(as_matrix(X), as_targets(y), as_weights(weights), names, first_row)

@@ -1,5 +1,6 @@
 """A dense matrix in either layout and any native dtype, read where it lies."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -11,10 +12,12 @@ from ..kernels.storage import DenseColumns, DenseLines, DenseRows
 from ..kernels.tile import TILE
 from . import threads
 from .sums import DoubleDouble, Statistics
+from .thread_limits import thread_count
 
 # Seconds on one core, to share out work and to choose between methods. Only their size matters.
 READ, MULTIPLY = 4e-10, 4e-11
 TINY = 2e-5  # seconds of Gram matrix
+SQUARE = 128  # lines along the side of one thread's part of a shared matrix of products
 _FLOAT64, _FLOAT32 = np.empty(0), np.empty(0, np.float32)
 
 
@@ -97,9 +100,18 @@ class Dense:
         seconds = self.n * size * (READ + MULTIPLY * size / (4 if rough else 2))
         if seconds < TINY:
             sums = self._few_sums(Y, weights, shift)
+        elif _shares_one_matrix(size):
+            found = self._marginals(Y, weights, shift, Y._alone(weights, shift[p:]))
+            sums = _products_by_squares(self, self.by_rows, shift[:p], NONE, weights, precision)
+            share = 1 / found.weight if found.weight else 0.0
+            covariance.to_covariances(sums, p, share, found.offset[:p].copy())
+            return replace(found, gram=sums[:p, :p].copy())
         else:
             sums = threads.total(
-                lambda a, b: products.gram(*operands, a, b, precision), self.n, seconds
+                lambda a, b: products.gram(*operands, a, b, precision),
+                self.n,
+                seconds,
+                workspace=products.gram_workspace(size),
             )
         weight = covariance.centre_in_place(sums, size, True)
         offset, variance = sums[size, :size].copy(), sums.diagonal()[:size].copy()
@@ -194,12 +206,18 @@ class Dense:
     def outer(self, centre: Array, scale: Array, rough: bool) -> Array:
         """The lower triangle of `(X - centre) @ diag(scale) @ (X - centre).T`."""
         nothing, precision = frozen(np.empty((0, self.p))), _FLOAT32 if rough else _FLOAT64
+        if _shares_one_matrix(self.n):
+            shifts = np.zeros(self.n), frozen(centre)
+            sums = _products_by_squares(self, not self.by_rows, *shifts, frozen(scale), precision)
+            return sums[: self.n, : self.n]
         operands = self.values, not self.by_rows, nothing, False, np.zeros(self.n)
 
         def part(a: int, b: int) -> Array:
             return products.gram(*operands, frozen(centre), frozen(scale), a, b, precision)
 
-        return threads.total(part, self.p, self.outer_seconds)[: self.n, : self.n]
+        workspace = products.gram_workspace(self.n)
+        sums = threads.total(part, self.p, self.outer_seconds, workspace=workspace)
+        return sums[: self.n, : self.n]
 
     def storage(self, centre: Array) -> DenseRows | DenseColumns:
         return (DenseRows if self.by_rows else DenseColumns)(self.values, centre)
@@ -222,7 +240,10 @@ class Dense:
     def evaluate(self, y: Array, weights: Array, centre: Array, point: Array) -> Array:
         data = self.operand(y, weights, centre)
         return threads.total(
-            lambda a, b: gradient.evaluation(data, (a, b), point), self.n, self.pass_seconds
+            lambda a, b: gradient.evaluation(data, (a, b), point),
+            self.n,
+            self.pass_seconds,
+            workspace=2 * self.p,
         )
 
     def evaluate_precisely(
@@ -233,6 +254,7 @@ class Dense:
             lambda a, b: DoubleDouble(precise.dense_evaluation(*operands, a, b)),
             self.n,
             4 * self.pass_seconds,
+            workspace=96 * self.p,  # a packed block of rows, and the sums
         )
 
 
@@ -247,21 +269,58 @@ def _cross(
 ) -> tuple[Array, Array]:
     """The `cross` kernel on threads, which share out the longer of its two axes."""
     lines, length, count = len(shifts[0]), other.n, other.p + marginal
-    operands = X.values, flipped, other.values, other.by_rows, *shifts, weights
+    operands = X.values, flipped, other.values, other.by_rows, *shifts, False, weights
     seconds = lines * length * (READ + MULTIPLY * count)
     sums = np.zeros((count + TILE, lines + TILE)) if out is None else out
 
     def some_positions(a: int, b: int) -> Array:
         part = np.zeros(sums.shape) if a else sums
-        products.cross(*operands, (0, lines), (a, b), marginal, part)
+        products.cross(*operands, (0, lines), (a, b), marginal, _FLOAT64, part)
         return part
 
+    def some_lines(a: int, b: int) -> None:
+        products.cross(*operands, (a, b), (0, length), marginal, _FLOAT64, sums)
+
+    workspace = products.cross_workspace(count)
     if lines >= length:
-        threads.run(
-            lambda a, b: products.cross(*operands, (a, b), (0, length), marginal, sums),
-            lines,
-            seconds,
-        )
+        threads.run(some_lines, lines, seconds, workspace=workspace)
     else:
-        threads.total(some_positions, length, seconds)
+        threads.total(some_positions, length, seconds, workspace=workspace + sums.size)
     return sums[:count, :lines], sums[-1, :lines]
+
+
+def _squares(lines: int) -> list[tuple[slice, slice]]:
+    """The squares that cover the lower triangle of a matrix of products."""
+    sides = threads.slices(0, lines, SQUARE)
+    return [(down, across) for at, down in enumerate(sides) for across in sides[: at + 1]]
+
+
+def _shares_one_matrix(lines: int) -> bool:
+    """Whether threads should fill squares of one matrix of products, instead of a copy each.
+
+    Copies are quicker, because each value is packed once, but memory allows only a few large ones.
+    """
+    if lines <= 2 * SQUARE:
+        return False
+    with_copies = threads.for_workspaces(products.gram_workspace(lines))
+    return min(thread_count(), len(_squares(lines))) > 1.5 * with_copies
+
+
+def _products_by_squares(
+    X: Dense, flipped: bool, line_shift: Array, shift: Array, weights: Array, precision: Array
+) -> Array:
+    """The lower triangle of the products between X's lines, padded to whole tiles."""
+    lines = X.values.T if flipped else X.values
+    size, length = lines.shape
+    sums, squares = np.zeros((size + TILE, size + TILE)), _squares(size)
+
+    def fill(start: int, stop: int) -> None:
+        for down, across in squares[start:stop]:
+            other = lines[down].T if flipped else lines[down]
+            operands = X.values, flipped, other, flipped, line_shift, line_shift[down], shift
+            ranges = (across.start, across.stop), (0, length)
+            products.cross(*operands, True, weights, *ranges, False, precision, sums[down.start :])
+
+    seconds = MULTIPLY * len(squares) * SQUARE**2 * length
+    threads.run(fill, len(squares), seconds, multiple=1, workspace=products.cross_workspace(SQUARE))
+    return sums

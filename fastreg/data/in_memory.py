@@ -30,7 +30,6 @@ class InMemory(Source):
         self.n = int(np.count_nonzero(block.weights)) if len(block.weights) else X.n
         self.p, self.k, self.sparse = X.p, block.Y.p, not isinstance(X, Dense)
         self.pass_seconds = X.pass_seconds
-        self.names = None if block.names is None else tuple(block.names)
 
     @cached_property
     def gram_seconds(self) -> float:  # type: ignore[override]

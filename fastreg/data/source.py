@@ -14,6 +14,7 @@ from ..kernels import gradient
 from ..kernels.penalty import EPS
 from ..kernels.small import LARGEST_SQUARE, SMALLEST_SQUARE
 from .block import Block, Models
+from .convert import as_weights
 from .dense import Dense
 from .sums import Groups, Statistics
 
@@ -37,7 +38,6 @@ class Source(ABC):
     pass_seconds: float
     gram_seconds: float
     rounding: float | Array = EPS  # the relative precision of the stored values, by column
-    names: tuple[Any, ...] | None = None
     block: Block | None = None  # all the rows, if they can be addressed at once
     weights: Any = None
     weight_unit = 1.0  # what the caller's weights were divided by
@@ -99,7 +99,7 @@ class Source(ABC):
     def row_weights(self) -> Array:
         """The weight of every row, in memory."""
         unweighted = self.weights is None or len(self.weights) == 0
-        return np.ones(self.n) if unweighted else np.asarray(self.weights, float)
+        return np.ones(self.n) if unweighted else np.asarray(as_weights(self.weights))
 
     def evenly_weighted(self) -> "Source":
         """The same rows at equal weights, if the weights are uneven enough to hide some of them."""

@@ -11,6 +11,7 @@ from .. import memory
 from .._types import Array, frozen
 from ..kernels import covariance, gradient, matvec, precise
 from ..kernels import sparse as kernels
+from ..kernels.simd import LANES
 from ..kernels.storage import Compressed
 from . import threads
 from .dense import Dense
@@ -85,7 +86,9 @@ class Sparse:
 
         X, size = self.lines, self.p if self.by_rows else self.n
         counted = self.over_lines(
-            lambda lines: (lines, kernels.index_counts(X, lines, size)), 2 * self.pass_seconds
+            lambda lines: (lines, kernels.index_counts(X, lines, size)),
+            2 * self.pass_seconds,
+            workspace=4 * size,  # its counts, and the places that follow from them
         )
         ranges, counts = zip(*counted, strict=True)
         kind = np.int32 if max(self.stored, self.n, self.p) < 2**31 else np.int64
@@ -131,7 +134,7 @@ class Sparse:
             return (line, index) if self.raw.by_rows else (index, line)
         return None
 
-    def over_lines(self, task: Any, seconds: float) -> Any:
+    def over_lines(self, task: Any, seconds: float, workspace: float = 0) -> Any:
         """Yield `task(lines)` for ranges of lines that hold equal numbers of values."""
         indptr, count = self.matrix.indptr, len(self.matrix.indptr) - 1
 
@@ -139,7 +142,9 @@ class Sparse:
             at = indptr.dtype.type(position)  # another type would convert the whole array
             return count if position > self.stored else int(indptr.searchsorted(at))
 
-        return threads.each(lambda a, b: task((edge(a), edge(b))), self.stored + 1, seconds)
+        return threads.each(
+            lambda a, b: task((edge(a), edge(b))), self.stored + 1, seconds, workspace=workspace
+        )
 
     def statistics(self, Y: Dense, weights: Array, gram: bool, rough: bool = False) -> Statistics:
         """The statistics about the present shift, which the caller moves if it is far."""
@@ -169,6 +174,7 @@ class Sparse:
         parts = self.over_lines(
             lambda lines: kernels.sums(self.lines, across_lines, lines, *operands),
             self.pass_seconds,
+            workspace=3 * size,
         )
         return np.asarray(sum(parts)).T
 
@@ -186,7 +192,7 @@ class Sparse:
         seconds = (
             self._products_seconds(True, 0, 0) / 2 - 4 * ENTRY * size**2
         )  # each part clears a matrix
-        return np.asarray(reduce(iadd, self.over_lines(part, seconds)))
+        return np.asarray(reduce(iadd, self.over_lines(part, seconds, size**2)))
 
     def gram_rows(self, columns: Array, weights: Array) -> Array:
         """Some rows of `X.T @ W @ X`, about the shift."""
@@ -195,6 +201,7 @@ class Sparse:
         parts = X.over_lines(
             lambda rows: kernels.column_products(X.lines, rows, weights, slots, len(columns)),
             self.pass_seconds,
+            workspace=len(columns) * self.p,
         )
         return np.asarray(reduce(iadd, parts))
 
@@ -220,7 +227,9 @@ class Sparse:
             return part
 
         seconds = self.pass_seconds / 2 * (1 + len(vectors) // 4)
-        for part in list(self.over_lines(along if along_lines else across, seconds)):
+        workspace = length * ((0 if single else LANES) + (0 if along_lines else len(vectors)))
+        # The first part is `out` itself. It is finished before any other is added to it.
+        for part in self.over_lines(along if along_lines else across, seconds, workspace):
             if part is not None and part is not out:
                 out[: len(vectors), :length] += part
 
@@ -244,6 +253,16 @@ class Sparse:
         out -= overlap.T - (scale * centre**2).sum()
         return out
 
+    def outer_times(self, scale: Array, vector: Array) -> Array:
+        """`X @ diag(scale) @ X.T @ vector` for the stored values: the fused gradient of `X.T`."""
+        X, point = self.column_major, np.append(-vector, 0.0)
+        zeros = frozen(np.zeros(self.p))
+        data = gradient.ByRows(X.lines, zeros, frozen(scale), np.empty(0), 64, (0, 0))
+        parts = X.over_lines(
+            lambda lines: gradient.evaluation(data, lines, point), self.pass_seconds, 2 * self.n
+        )
+        return np.asarray(sum(parts))[:-2]
+
     def storage(self, centre: Array) -> Compressed:
         return self.lines
 
@@ -259,7 +278,7 @@ class Sparse:
         if self.by_rows:
             data = self.operand(y, weights, centre)
             parts = self.over_lines(
-                lambda rows: gradient.evaluation(data, rows, point), self.pass_seconds
+                lambda rows: gradient.evaluation(data, rows, point), self.pass_seconds, 2 * self.p
             )
             return np.asarray(sum(parts))
         residual = self.times(-point[None, :-1], centre)
@@ -275,10 +294,11 @@ class Sparse:
         self, y: Array, weights: Array, centre: Array, point: Array
     ) -> DoubleDouble:
         X = self.raw.row_major
-        first, *others = X.over_lines(
+        parts = X.over_lines(
             lambda rows: DoubleDouble(
                 precise.sparse_evaluation(X.lines, y, weights, centre, point, *rows)
             ),
             8 * self.pass_seconds,
+            workspace=2 * self.p,
         )
-        return DoubleDouble(sum(others, first).parts)
+        return DoubleDouble(reduce(iadd, parts).parts)

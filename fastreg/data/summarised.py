@@ -13,9 +13,9 @@ from .sums import Statistics
 class Summarised(Source):
     has_rows = False
 
-    def __init__(self, known: Statistics, n: int, rounding: float | Array, names: Any) -> None:
+    def __init__(self, known: Statistics, n: int, rounding: float | Array) -> None:
         super().__init__()
-        self.known, self.n, self.rounding, self.names = checked(known), n, rounding, names
+        self.known, self.n, self.rounding = checked(known), n, rounding
         self.k, self.p = known.xy.shape
         self.pass_seconds, self.gram_seconds = READ * self.p**2, 0.0
 

@@ -1,69 +1,51 @@
 """Run kernels side by side on a pool. Numba's own threading is unsafe after a fork."""
 
 import math
-import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
-from functools import cache, reduce
+from functools import reduce
 from operator import iadd
-from typing import Any, TypeVar
+from typing import TypeVar
 
-import numba
-
+from .. import memory
 from . import workers
+from .thread_limits import thread_count
 
 Result = TypeVar("Result")
 
 WORTH_THREADS = 5e-5  # seconds of work; less is lost in the hand-off
 SLICE = 0.25  # seconds that a kernel may run before Python looks for Ctrl-C
 
-_serial = ContextVar("serial", default=False)
-
-
-@cache
-def _blas_libraries() -> list[Any]:
-    from threadpoolctl import ThreadpoolController
-
-    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
-
-
-def thread_count() -> int:
-    """The tightest of Numba's limit, OMP_NUM_THREADS, and threadpoolctl's BLAS limit."""
-    if _serial.get():
-        return 1
-    limits = [numba.config.NUMBA_NUM_THREADS, *(blas.num_threads for blas in _blas_libraries())]
-    if (variable := os.environ.get("OMP_NUM_THREADS", "")).isdigit():
-        limits.append(int(variable))
-    return max(1, int(min(limits)))
-
-
-@contextmanager
-def serial() -> Iterator[None]:
-    """Use one thread here, because the caller already runs several."""
-    token = _serial.set(True)
-    try:
-        yield
-    finally:
-        _serial.reset(token)
-
 
 def slices(start: int, stop: int, size: int) -> list[slice]:
     return [slice(first, min(first + size, stop)) for first in range(start, stop, size)]
 
 
+def for_workspaces(values: float) -> int:
+    """The most threads to use if each allocates this many float64 values.
+
+    The memory guards allow for two workspaces. Further ones must fit in `memory.SCRATCH` together,
+    so that peak memory does not grow with the thread count.
+    """
+    return min(thread_count(), max(2, int(memory.SCRATCH / (values + 1))))
+
+
 def each(
-    task: Callable[[int, int], Result], count: int, seconds: float, multiple: int = 8
+    task: Callable[[int, int], Result],
+    count: int,
+    seconds: float,
+    multiple: int = 8,
+    workspace: float = 0,
 ) -> Iterator[Result]:
     """Yield `task(start, stop)` for ranges that cover `count`, in order.
 
-    `seconds` estimates the whole on one thread. The ranges depend on it and on the thread count,
-    never on a clock, so a rerun gives the same bits.
+    `seconds` estimates the whole on one thread, and `workspace` the values that one task allocates.
+    The ranges depend on them and on the thread count, never on a clock, so a rerun gives the same
+    bits.
     """
     if seconds < WORTH_THREADS or count <= multiple:
         yield task(0, count)
         return
-    threads = min(thread_count(), 1 + int(seconds / WORTH_THREADS))
+    threads = min(for_workspaces(workspace), 1 + int(seconds / WORTH_THREADS))
     pieces = threads * math.ceil(seconds / threads / SLICE)
     size = math.ceil(count / pieces / multiple) * multiple
     ranges = [(start, min(start + size, count)) for start in range(0, count, size)]
@@ -75,13 +57,23 @@ def each(
 
 
 def total(
-    task: Callable[[int, int], Result], count: int, seconds: float, multiple: int = 8
+    task: Callable[[int, int], Result],
+    count: int,
+    seconds: float,
+    multiple: int = 8,
+    workspace: float = 0,
 ) -> Result:
     """The sum of what `each` yields."""
-    return reduce(iadd, each(task, count, seconds, multiple))
+    return reduce(iadd, each(task, count, seconds, multiple, workspace))
 
 
-def run(task: Callable[[int, int], None], count: int, seconds: float, multiple: int = 8) -> None:
+def run(
+    task: Callable[[int, int], None],
+    count: int,
+    seconds: float,
+    multiple: int = 8,
+    workspace: float = 0,
+) -> None:
     """As `each`, for tasks that write their own part of a result."""
-    for _ in each(task, count, seconds, multiple):
+    for _ in each(task, count, seconds, multiple, workspace):
         pass

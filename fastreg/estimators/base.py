@@ -3,7 +3,8 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn import get_config
+from sklearn.utils.metadata_routing import process_routing
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._types import Array
@@ -12,21 +13,36 @@ from ..results import Fit
 
 # fastreg finds values that are not finite within its own pass.
 _LIGHT_CHECKS = {"accept_sparse": True, "ensure_all_finite": False}
+# These have no effect here. A name that scikit-learn would refuse is a mistake all the same.
+_CHOICES = {
+    "solver": ("auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs"),
+    "selection": ("cyclic", "random"),
+    "gcv_mode": (None, "auto", "svd", "eigen"),
+}
 
 
-class LinearModel(RegressorMixin, BaseEstimator):
+class LinearModel:
+    """Goes before one of scikit-learn's classes, which brings its parameters and their routing."""
+
     fit_intercept: bool
     coef_: Array
     intercept_: Any
     _many_targets = True
 
     def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
+        tags = super().__sklearn_tags__()  # type: ignore[misc]
+        tags.array_api_support = False
         tags.input_tags.sparse, tags.target_tags.multi_output = True, self._many_targets
         return tags
 
     def _prepare(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Array, dict[str, Any]]:
         """X, y, and the keywords for fastreg."""
+        for name, choices in _CHOICES.items():
+            if (value := getattr(self, name, choices[0])) not in choices:
+                raise ValueError(
+                    f"The {name!r} parameter of {type(self).__name__} must be one of {choices}, "
+                    f"but it is {value!r}."
+                )
         plain = _is_plain(X, 2) and _is_plain(y, 1)  # the full checks take longer than a small fit
         X, y = validate_data(
             self,
@@ -44,6 +60,18 @@ class LinearModel(RegressorMixin, BaseEstimator):
                 raise ValueError("sample_weight must hold at least one non-zero weight.")
         bounds = (0, np.inf) if getattr(self, "positive", False) else None
         return X, y, {"intercept": self.fit_intercept, "weights": sample_weight, "bounds": bounds}
+
+    def _routed(self, sample_weight: Any, params: dict[str, Any]) -> Any:
+        """The metadata for the splitter and any scorer, or None unless routing is switched on."""
+        if get_config()["enable_metadata_routing"]:
+            weights = {} if sample_weight is None else {"sample_weight": sample_weight}
+            return process_routing(self, "fit", **weights, **params)
+        if params:
+            raise ValueError(
+                f"{type(self).__name__}.fit got {sorted(params)}, which it can pass on only after "
+                "sklearn.set_config(enable_metadata_routing=True)."
+            )
+        return None
 
     def _keep(self, coef: Array, intercept: Any, flatten: bool = True) -> None:
         """Store a result. Except in `LinearRegression`, one column of y gives a flat `coef_`."""

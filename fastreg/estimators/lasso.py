@@ -4,7 +4,7 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-import scipy.sparse
+from sklearn import linear_model
 from sklearn.model_selection import check_cv
 
 from .. import checks
@@ -27,7 +27,7 @@ class _SparseModel(LinearModel):
         self.dual_gap_ = 0 * result.loss if result.gap is None else result.gap / 2
 
 
-class ElasticNet(_SparseModel):
+class ElasticNet(_SparseModel, linear_model.ElasticNet):
     """Elastic net, as `sklearn.linear_model.ElasticNet`.
 
     Parameters
@@ -49,29 +49,7 @@ class ElasticNet(_SparseModel):
     coef_, sparse_coef_, intercept_, n_iter_, dual_gap_
     """
 
-    def __init__(
-        self,
-        alpha: float = 1.0,
-        *,
-        l1_ratio: float = 0.5,
-        fit_intercept: bool = True,
-        precompute: Any = False,
-        max_iter: int = 1000,
-        copy_X: bool = True,
-        tol: float = 1e-4,
-        warm_start: bool = False,
-        positive: bool = False,
-        random_state: Any = None,
-        selection: str = "cyclic",
-    ) -> None:
-        self.__dict__.update(_arguments(locals()))
-
-    @property
-    def sparse_coef_(self) -> Any:
-        """`coef_` as a sparse matrix."""
-        return scipy.sparse.csr_matrix(self.coef_)
-
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
         """Fit X and y, with any weight for each row, and return the estimator."""
         X, y, options = self._prepare(X, y, sample_weight)
         if (
@@ -91,27 +69,58 @@ class ElasticNet(_SparseModel):
         return self
 
 
-class Lasso(ElasticNet):
+class Lasso(ElasticNet, linear_model.Lasso):
     """Lasso, as `sklearn.linear_model.Lasso`: `ElasticNet` with ``l1_ratio=1``."""
 
-    def __init__(
-        self,
-        alpha: float = 1.0,
-        *,
-        fit_intercept: bool = True,
-        precompute: Any = False,
-        copy_X: bool = True,
-        max_iter: int = 1000,
-        tol: float = 1e-4,
-        warm_start: bool = False,
-        positive: bool = False,
-        random_state: Any = None,
-        selection: str = "cyclic",
-    ) -> None:
-        super().__init__(l1_ratio=1.0, **_arguments(locals()))
+
+class _CrossValidated(_SparseModel):
+    alphas: Any
+    cv: Any
+    eps: float
+    _many_targets = False
+
+    @property
+    def _alphas_asked(self) -> Any:
+        """A count, or the values. Before scikit-learn 1.9 the count could be `n_alphas` instead."""
+        if self.alphas is not None and not isinstance(self.alphas, str):
+            return self.alphas
+        count = getattr(self, "n_alphas", None)
+        return count if isinstance(count, Integral) else 100
+
+    def _grids(self, X: Any, y: Array, ratios: Array, options: dict[str, Any]) -> Array:
+        """A row of alphas for each ratio."""
+        if not isinstance(self._alphas_asked, Integral):
+            given = checks.non_negative_array(self._alphas_asked, "alphas")
+            return np.tile(np.sort(given)[::-1], (len(ratios), 1))
+        if not ratios.all():
+            raise ValueError("An automatic grid needs l1_ratio above 0. Give alphas.")
+        top = path(X, y, n_penalties=1, **options).l1[0]
+        return np.outer(top / (2 * ratios), np.geomspace(1, self.eps, int(self._alphas_asked)))
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
+        """Choose the penalty, fit all rows with it, and return the estimator."""
+        X, y, options = self._prepare(X, y, sample_weight)
+        routed = self._routed(options["weights"], params)
+        folds = list(check_cv(self.cv).split(X, y, **(routed.splitter.split if routed else {})))
+        ratios = np.atleast_1d(getattr(self, "l1_ratio", 1.0))
+        alphas = self._grids(X, y, ratios, options)
+        runs = [
+            cv(X, y, folds=folds, **_penalties(row, ratio), **options)
+            for row, ratio in zip(alphas, ratios, strict=True)
+        ]
+        errors = np.array([run.fold_error.T for run in runs])
+        ratio, at = np.unravel_index(errors.mean(axis=2).argmin(), alphas.shape)
+        self.alpha_ = alphas[ratio, at]
+        self.l1_ratio_ = ratios[ratio]
+        self.mse_path_ = np.squeeze(errors)
+        self.alphas_ = (
+            alphas if len(ratios) > 1 and isinstance(self._alphas_asked, Integral) else alphas[0]
+        )
+        self._keep_fit(runs[ratio].path[at])
+        return self
 
 
-class ElasticNetCV(_SparseModel):
+class ElasticNetCV(_CrossValidated, linear_model.ElasticNetCV):
     """Elastic net with its penalty chosen by cross-validation, as in scikit-learn.
 
     Parameters
@@ -134,83 +143,6 @@ class ElasticNetCV(_SparseModel):
     coef_, intercept_, alpha_, l1_ratio_, alphas_, mse_path_, n_iter_, dual_gap_
     """
 
-    _many_targets = False
 
-    def __init__(
-        self,
-        *,
-        l1_ratio: Any = 0.5,
-        eps: float = 1e-3,
-        alphas: Any = 100,
-        fit_intercept: bool = True,
-        precompute: Any = "auto",
-        max_iter: int = 1000,
-        tol: float = 1e-4,
-        cv: Any = None,
-        copy_X: bool = True,
-        verbose: int = 0,
-        n_jobs: int | None = None,
-        positive: bool = False,
-        random_state: Any = None,
-        selection: str = "cyclic",
-    ) -> None:
-        self.__dict__.update(_arguments(locals()))
-
-    def _grids(self, X: Any, y: Array, ratios: Array, options: dict[str, Any]) -> Array:
-        """A row of alphas for each ratio."""
-        if not isinstance(self.alphas, Integral):
-            return np.tile(
-                np.sort(checks.non_negative_array(self.alphas, "alphas"))[::-1], (len(ratios), 1)
-            )
-        if not ratios.all():
-            raise ValueError("An automatic grid needs l1_ratio above 0. Give alphas.")
-        top = path(X, y, n_penalties=1, **options).l1[0]
-        return np.outer(top / (2 * ratios), np.geomspace(1, self.eps, int(self.alphas)))
-
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Choose the penalty, fit all rows with it, and return the estimator."""
-        X, y, options = self._prepare(X, y, sample_weight)
-        ratios, folds = np.atleast_1d(self.l1_ratio), list(check_cv(self.cv).split(X, y))
-        alphas = self._grids(X, y, ratios, options)
-        runs = [
-            cv(X, y, folds=folds, **_penalties(row, ratio), **options)
-            for row, ratio in zip(alphas, ratios, strict=True)
-        ]
-        errors = np.array([run.fold_error.T for run in runs])
-        ratio, at = np.unravel_index(errors.mean(axis=2).argmin(), alphas.shape)
-        self.alpha_ = alphas[ratio, at]
-        self.l1_ratio_ = ratios[ratio]
-        self.mse_path_ = np.squeeze(errors)
-        self.alphas_ = (
-            alphas if len(ratios) > 1 and isinstance(self.alphas, Integral) else alphas[0]
-        )
-        self._keep_fit(runs[ratio].path[at])
-        return self
-
-
-class LassoCV(ElasticNetCV):
+class LassoCV(_CrossValidated, linear_model.LassoCV):
     """Lasso with alpha chosen by cross-validation: `ElasticNetCV` with ``l1_ratio=1``."""
-
-    def __init__(
-        self,
-        *,
-        eps: float = 1e-3,
-        alphas: Any = 100,
-        fit_intercept: bool = True,
-        precompute: Any = "auto",
-        max_iter: int = 1000,
-        tol: float = 1e-4,
-        copy_X: bool = True,
-        cv: Any = None,
-        verbose: bool = False,
-        n_jobs: int | None = None,
-        positive: bool = False,
-        random_state: Any = None,
-        selection: str = "cyclic",
-    ) -> None:
-        super().__init__(l1_ratio=1.0, **_arguments(locals()))
-
-
-def _arguments(names: dict[str, Any]) -> dict[str, Any]:
-    """A constructor's parameters, from its local names."""
-    return {name: value for name, value in names.items() if name not in ("self", "__class__")}

@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
+from sklearn import get_config, linear_model
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import GridSearchCV
@@ -11,13 +12,14 @@ from .. import checks
 from .._types import Array
 from ..api import fit
 from ..data.inputs import as_source
+from ..data.thread_limits import capped_blas
 from ..fitting import LeftOutRidge
 from ..options import as_problem
 from ..streaming import Moments
 from .base import LinearModel, total_weight
 
 
-class LinearRegression(LinearModel):
+class LinearRegression(LinearModel, linear_model.LinearRegression):
     """Least squares, as `sklearn.linear_model.LinearRegression`.
 
     Parameters
@@ -35,18 +37,6 @@ class LinearRegression(LinearModel):
         Of the centred X, if it is dense and `positive` is false.
     """
 
-    def __init__(
-        self,
-        *,
-        fit_intercept: bool = True,
-        copy_X: bool = True,
-        tol: float = 1e-6,
-        n_jobs: int | None = None,
-        positive: bool = False,
-    ) -> None:
-        self.fit_intercept, self.copy_X, self.tol = fit_intercept, copy_X, tol
-        self.n_jobs, self.positive = n_jobs, positive
-
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit X and y, with any weight for each row, and return the estimator."""
         X, y, options = self._prepare(X, y, sample_weight)
@@ -56,6 +46,7 @@ class LinearRegression(LinearModel):
             self.rank_, self.singular_ = result.rank, self._singular_values(X, options["weights"])
         return self
 
+    @capped_blas
     def _singular_values(self, X: Array, weights: Array | None) -> Array:
         """From the smaller Gram matrix, so those under 1e-8 of the largest are only rounding."""
         if len(X) > X.shape[1] and X.size > 20_000:
@@ -89,7 +80,7 @@ class _RidgeModel(LinearModel):
         return result.solver
 
 
-class Ridge(_RidgeModel):
+class Ridge(_RidgeModel, linear_model.Ridge):
     """Ridge, as `sklearn.linear_model.Ridge`.
 
     Parameters
@@ -107,27 +98,6 @@ class Ridge(_RidgeModel):
     coef_, intercept_, n_iter_, solver_
     """
 
-    def __init__(
-        self,
-        alpha: Any = 1.0,
-        *,
-        fit_intercept: bool = True,
-        copy_X: bool = True,
-        max_iter: int | None = None,
-        tol: float = 1e-4,
-        solver: str = "auto",
-        positive: bool = False,
-        random_state: Any = None,
-    ) -> None:
-        self.alpha = alpha
-        self.fit_intercept = fit_intercept
-        self.copy_X = copy_X
-        self.max_iter = max_iter
-        self.tol = tol
-        self.solver = solver
-        self.positive = positive
-        self.random_state = random_state
-
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit X and y, with any weight for each row, and return the estimator."""
         self.solver_ = self._fit_at(self.alpha, *self._prepare(X, y, sample_weight))
@@ -142,7 +112,7 @@ class _Predictions(RegressorMixin, BaseEstimator):
         return X
 
 
-class RidgeCV(_RidgeModel):
+class RidgeCV(_RidgeModel, linear_model.RidgeCV):
     """Ridge with alpha chosen by cross-validation, as `sklearn.linear_model.RidgeCV`.
 
     Parameters
@@ -163,53 +133,47 @@ class RidgeCV(_RidgeModel):
     coef_, intercept_, alpha_, best_score_, cv_results_
     """
 
-    def __init__(
-        self,
-        alphas: Any = (0.1, 1.0, 10.0),
-        *,
-        fit_intercept: bool = True,
-        scoring: Any = None,
-        cv: Any = None,
-        gcv_mode: str | None = None,
-        store_cv_results: bool = False,
-        alpha_per_target: bool = False,
-    ) -> None:
-        self.alphas, self.fit_intercept, self.scoring, self.cv = alphas, fit_intercept, scoring, cv
-        self.gcv_mode = gcv_mode
-        self.store_cv_results = store_cv_results
-        self.alpha_per_target = alpha_per_target
-
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
         """Choose alpha, fit all rows with it, and return the estimator."""
         X, y, options = self._prepare(X, y, sample_weight)
         alphas = checks.non_negative_array(self.alphas, "alphas").ravel()
         weights = options["weights"]
+        routed = self._routed(weights, params)
+        given = params if weights is None else {**params, "sample_weight": weights}
         if self.cv is None:
             if len(y) < 2:
                 raise ValueError("Leave-one-out needs more than 1 sample.")
-            problem = as_problem(as_source(X, y, weights)[0], self.fit_intercept, False, None, None)
+            problem = as_problem(*as_source(X, y, weights), self.fit_intercept)
             left_out = LeftOutRidge(problem, alphas)
-            scores = self._left_out_scores(left_out.residuals, y, weights, alphas)
+            for_scorer = routed.scorer.score if routed else given
+            scores = self._left_out_scores(left_out.residuals, y, weights, for_scorer)
         elif self.store_cv_results or self.alpha_per_target:
             raise ValueError("store_cv_results and alpha_per_target need cv=None.")
         else:
-            model = Ridge(fit_intercept=self.fit_intercept)
-            given = {} if weights is None else {"sample_weight": weights}
-            search = GridSearchCV(
-                model, {"alpha": alphas}, cv=self.cv, scoring=self.scoring, refit=False
-            )
-            scores = search.fit(X, y, **given).cv_results_["mean_test_score"]
-        self.alpha_, self.best_score_ = alphas[scores.argmax(axis=0)], scores.max(axis=0)
+            scores = self._fold_scores(X, y, alphas, given)
+        if np.isnan(scores).all(axis=0).any():
+            raise ValueError("The score of every alpha is NaN, so none can be chosen.")
+        best = np.nanargmax(scores, axis=0)
+        self.alpha_, self.best_score_ = alphas[best], np.nanmax(scores, axis=0)
         self.alpha_ = self.alpha_.item() if self.alpha_.size == 1 else self.alpha_
         if self.cv is None and y.ndim == 1 and self.alpha_ > 0:
-            solution = left_out.solve(int(scores.argmax()))
+            solution = left_out.solve(int(best))
             self._keep(solution.coef[0], solution.intercept[0])
         else:
             self._fit_at(self.alpha_, X, y, options)
         return self
 
+    def _fold_scores(self, X: Any, y: Array, alphas: Array, metadata: dict[str, Any]) -> Array:
+        model = Ridge(fit_intercept=self.fit_intercept)
+        if get_config()["enable_metadata_routing"]:
+            model.set_fit_request(sample_weight=True).set_score_request(sample_weight=True)
+        search = GridSearchCV(
+            model, {"alpha": alphas}, cv=self.cv, scoring=self.scoring, refit=False
+        )
+        return np.asarray(search.fit(X, y, **metadata).cv_results_["mean_test_score"])
+
     def _left_out_scores(
-        self, results: Array, y: Array, weights: Array | None, alphas: Array
+        self, results: Array, y: Array, weights: Array | None, metadata: dict[str, Any]
     ) -> Array:
         """A score for each alpha, and for each target if they choose apart."""
         targets = y.reshape(len(y), -1)
@@ -221,15 +185,14 @@ class RidgeCV(_RidgeModel):
             scores = -results.mean(axis=0) if apart else -results.mean(axis=0).mean(axis=1)
         else:
             results, scorer = targets[:, None] - results, check_scoring(self, self.scoring)
-            given = {} if weights is None else {"sample_weight": weights}
             picks: Any = range(targets.shape[1]) if apart else [0 if y.ndim == 1 else slice(None)]
             scores = np.array(
                 [
                     [
-                        scorer(_Predictions(), results[:, at, t], targets[:, t], **given)
+                        scorer(_Predictions(), results[:, at, t], targets[:, t], **metadata)
                         for t in picks
                     ]
-                    for at in range(len(alphas))
+                    for at in range(results.shape[1])
                 ]
             )
             scores = scores if apart else scores[:, 0]

@@ -11,23 +11,30 @@ from typing import NamedTuple
 import numpy as np
 
 from .._types import Array
-from .cholesky import delete, extend, solve_lower, solve_upper
-from .compile import as_helper, helper, inline, kernel
-from .penalty import EPS, Penalty, cost, duality_gap, minimiser, pull, rests, rounding_level
+from .cholesky import delete, extend, solve, solve_lower, solve_upper
+from .compile import helper, inline, kernel
+from .optimality import (
+    SLACK,
+    allowance,
+    duality_gap_within_kernels,
+    is_inactive,
+    kkt_residual,
+    rounding_error,
+    violation,
+)
+from .penalty import EPS, Penalty, cost, minimiser
 from .storage import four_from, row_add, subtract_four
 
-STATUS, ITERATIONS, LOSS, GAP, PIVOT, SUPPORT = range(6)  # the items of a report
+STATUS, ITERATIONS, LOSS, GAP, CURVATURE, SUPPORT = range(6)  # the items of a report
 OPTIMAL, EXHAUSTED, STALLED, RUNNING = range(4)
 WORK = 1e9  # multiplications before Python gets a turn
-SLACK = 1e-10  # of the L1 threshold: a smaller violation is not worth an iteration
 PATIENCE = 8  # iterations without a lower objective before rounding is blamed
 
 RAISED = 1e-6  # of a column's standard deviation: a diagonal of the factor that shows dependence
+SAFE_PIVOT = 1e-3  # above it, the support is taken to be well-conditioned with no further look
 FIRST_SHIFT = 2e-14
 # A large factor is kept while its L2 penalty is this near the true one, as steps cost far less.
 LARGE_FACTOR, NEAR_L2 = 160, 0.125
-
-_duality_gap = as_helper(duality_gap)
 
 
 class ActiveSet(NamedTuple):
@@ -59,15 +66,15 @@ def _is_free(penalty: Penalty, j: int, coef: float) -> bool:
 
 
 @inline
-def _allowance(s: ActiveSet, penalty: Penalty, j: int, level: float) -> float:
-    """How far a column may be from its optimality condition.
-
-    Near ties can trade places for ever, so the slack grows while nothing is gained, to about 1e-7.
-    """
+def _slack(s: ActiveSet) -> float:
+    """Near ties can trade places for ever, so the slack grows while nothing is gained, to 2e-7."""
     idle = s.memo[IDLE]
-    return (
-        level * s.sd[j] + SLACK * (1 + 2 * idle * idle * idle) * penalty.l1 * penalty.l1_weights[j]
-    )
+    return SLACK * (1 + 2 * idle * idle * idle)
+
+
+@inline
+def _allowance(s: ActiveSet, penalty: Penalty, j: int, level: float) -> float:
+    return allowance(penalty, j, level * s.sd[j], _slack(s))
 
 
 @inline
@@ -99,10 +106,10 @@ def _violators(s: ActiveSet, penalty: Penalty, level: float, found: Array) -> tu
     """List the violators outside the factor. Return their count, and if there are any inside."""
     count, inside = 0, False
     for j in range(len(s.coef)):
-        if rests(penalty, j, s.coef[j], s.correlation[j]):
+        if is_inactive(penalty, j, s.coef[j], s.correlation[j]):
             continue
-        allowed = _allowance(s, penalty, j, level)
-        if abs(pull(penalty, j, s.coef[j], s.correlation[j])) > allowed and s.sd[j]:
+        excess = violation(penalty, j, s.coef[j], s.correlation[j], level * s.sd[j], _slack(s))
+        if excess > 0 and s.sd[j]:
             inside |= s.is_member[j]
             found[count] = j
             count += not s.is_member[j]
@@ -116,7 +123,7 @@ def _admit(s: ActiveSet, penalty: Penalty, candidates: Array, count: int) -> Non
         best, best_gain = 0, 0.0
         for a in range(left):
             j = candidates[a]
-            gain = abs(pull(penalty, j, s.coef[j], s.correlation[j])) / s.sd[j]
+            gain = abs(kkt_residual(penalty, j, s.coef[j], s.correlation[j])) / s.sd[j]
             if gain > best_gain:
                 best, best_gain = a, gain
         if best_gain == 0:
@@ -211,7 +218,7 @@ def _newton(s: ActiveSet, penalty: Penalty, level: float) -> None:
     residual, unsettled = s.rows[RESIDUAL], True
     for r in range(s.members[-1]):
         j = s.members[r]
-        residual[j] = pull(penalty, j, s.coef[j], s.correlation[j])
+        residual[j] = kkt_residual(penalty, j, s.coef[j], s.correlation[j])
     while unsettled:
         _descend(s, penalty, level, residual)
         unsettled = False
@@ -248,7 +255,7 @@ def _settle(
     candidates = s.candidates
     while work > 0:
         idle = s.memo[IDLE]
-        level = rounding_level(s.coef, s.sd, s.y_sd)
+        level = rounding_error(s.coef, s.sd, s.y_sd)
         count, inside = _violators(s, penalty, level, candidates)
         if count == 0 and not inside:
             report[STATUS] = OPTIMAL
@@ -273,16 +280,34 @@ def _settle(
 
 
 @helper
+def _least_curvature(s: ActiveSet) -> float:
+    """An estimate, from above, of the least eigenvalue of the factored matrix in scaled units."""
+    size, least, weakest = s.members[-1], 1.0, 0
+    for r in range(size):
+        pivot = (s.L[r, r] / s.sd[s.members[r]]) ** 2
+        if pivot < least:
+            least, weakest = pivot, r
+    if least > SAFE_PIVOT:
+        return least
+    # One step of inverse iteration, from the column that is nearest to dependence.
+    x, norm = s.rows[STEP], 0.0
+    for r in range(size):
+        x[r] = s.sd[s.members[r]] if r == weakest else 0.0
+    solve(s.L, size, x)
+    for r in range(size):
+        norm += (x[r] * s.sd[s.members[r]]) ** 2
+    return x[weakest] * s.sd[s.members[weakest]] / norm
+
+
+@helper
 def _assess(s: ActiveSet, penalty: Penalty, report: Array) -> None:
-    loss, pivot, support = s.y_sd**2, 1.0, 0
+    loss, support = s.y_sd**2, 0
     for j in range(len(s.coef)):
         if s.coef[j] != 0:
             loss, support = loss - s.coef[j] * (s.xy[j] + s.correlation[j]), support + 1
-    for r in range(s.members[-1]):
-        pivot = min(pivot, (s.L[r, r] / s.sd[s.members[r]]) ** 2)
-    level = rounding_level(s.coef, s.sd, s.y_sd)
-    report[LOSS], report[PIVOT], report[SUPPORT] = loss, pivot, support
-    report[GAP] = _duality_gap(penalty, s.coef, s.correlation, abs(loss), s.sd, level)
+    level = rounding_error(s.coef, s.sd, s.y_sd)
+    report[LOSS], report[CURVATURE], report[SUPPORT] = loss, _least_curvature(s), support
+    report[GAP] = duality_gap_within_kernels(penalty, s.coef, s.correlation, abs(loss), s.sd, level)
 
 
 @kernel

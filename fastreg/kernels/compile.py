@@ -1,16 +1,16 @@
-"""How kernels are compiled and cached."""
+"""How kernels are compiled and cached.
+
+The two modules that extend Numba's internal classes are optional. If a release of Numba renames
+one of those classes, the answers stay the same and compiling takes longer.
+"""
 
 import hashlib
-import pickle
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core.caching import FunctionCache
-from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler import Compiler
 from numba.extending import overload, register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -28,66 +28,57 @@ def _fingerprint() -> str:
 FINGERPRINT = _fingerprint()
 
 
-class _Cache(FunctionCache):
-    """A cache whose faults cost a compilation and nothing more."""
+def _helper_options() -> dict[str, Any]:
+    """The quicker compiler serves only the releases of Numba that it was tested with."""
+    if numba.version_info.short == (0, 68):
+        with suppress(ImportError):
+            from .numba_pipeline import HelperCompiler
 
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        try:
-            compiled = super().load_overload(sig, target_context)
-        except (OSError, EOFError, pickle.UnpicklingError):
-            with suppress(OSError):
-                self.flush()
-            return None
-        # Two processes that save different signatures at once can be given the same file.
-        return compiled if compiled and compiled.signature.args == tuple(sig) else None
-
-    def save_overload(self, sig: Any, data: Any) -> None:
-        with suppress(OSError, EOFError, pickle.UnpicklingError):
-            super().save_overload(sig, data)
+            return {**OPTIONS, "pipeline_class": HelperCompiler}
+    return OPTIONS
 
 
-class _LinkOnlyLibrary(JITCodeLibrary):
-    """Code that is optimised and turned into machine code only as part of its callers."""
-
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
-        self._finalize_dynamic_globals()
-        self._finalized = True
+_HELPER_OPTIONS = _helper_options()
 
 
-class _HelperCompiler(Compiler):
-    """Numba would build each helper alone and again in every caller, which doubles a first call."""
-
-    def compile_extra(self, function: Any) -> Any:
-        self.state.library = _LinkOnlyLibrary(self.state.targetctx.codegen(), function.__qualname__)
-        self.state.flags.no_compile = True
-        result = super().compile_extra(function)
-        key = object().__sizeof__  # Numba files a function under a builtin, which is never called
-        result.target_context.insert_user_function(key, result.fndesc, [result.library])
-        return result._replace(entry_point=key)
+def _enable_cache(dispatcher: Any) -> None:
+    try:
+        from .numba_cache import TolerantCache
+    except ImportError:  # Numba has renamed the class that ours extends
+        dispatcher.enable_caching()
+    else:
+        dispatcher._cache = TolerantCache(dispatcher.py_func)
 
 
-# That compiler leans on Numba's internals, so it serves only the releases it was tested with.
-_HELPER_OPTIONS = (
-    {**OPTIONS, "pipeline_class": _HelperCompiler}
-    if numba.version_info.short == (0, 68)
-    else OPTIONS
-)
+def _without_jit(function: Function) -> Function:
+    """Stands for a kernel when Numba is switched off. Its vector operations are not Python."""
+
+    def refuse(*args: Any) -> None:
+        raise RuntimeError(
+            "fastreg cannot run with NUMBA_DISABLE_JIT set, because its kernels exist only as "
+            "compiled code. Unset that variable."
+        )
+
+    vars(refuse)["py_func"] = function
+    return cast(Function, refuse)
 
 
 def kernel(function: Function) -> Function:
     """An entry point from Python: compiled on first use, cached on disk, run without the GIL."""
+    if numba.config.DISABLE_JIT:
+        return _without_jit(function)
     function.__qualname__ += "_" + FINGERPRINT
     dispatcher = numba.njit(nogil=True, **OPTIONS)(function)
     with suppress(RuntimeError):  # no folder is writable, so compile in each process
-        dispatcher._cache = _Cache(function)
+        _enable_cache(dispatcher)
     return cast(Function, dispatcher)
 
 
 def helper(function: Function) -> Function:
-    """A function that kernels call. It allocates nothing, so it counts no references."""
+    """A function that kernels call. It allocates nothing, so it counts no references.
+
+    It must not return an array, even within a tuple: the caller would release it once too often.
+    """
     return cast(Function, register_jitable(_nrt=False, **_HELPER_OPTIONS)(function))
 
 

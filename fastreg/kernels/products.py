@@ -12,6 +12,16 @@ LINE_BYTES = 2048  # of one packed line: two tiles' worth fit in L1
 PANEL_LINES = 192  # this many lines stay in L2 while the others stream past
 
 
+def gram_workspace(lines: int) -> int:
+    """The float64 values that one call of `gram` allocates."""
+    return lines * (lines + LINE_BYTES // 8)
+
+
+def cross_workspace(other_lines: int) -> int:
+    """At most the float64 values that one call of `cross` allocates."""
+    return 256 * 128 + 512 * other_lines
+
+
 @inline
 def _pack_ones(panel: Array, line: int, frame: Array, length: int) -> None:
     for b in range(0, length, LANES):
@@ -87,22 +97,27 @@ def cross(
     line_shift: Array,
     other_shift: Array,
     shift: Array,
+    shift_both: bool,
     weights: Array,
     lines: tuple[int, int],
     span: tuple[int, int],
     marginal: bool,
+    precision: Array,
     out: Array,
 ) -> None:
     """Add `B W A.T` to `out[:, lines]`, where A is `lines` of `values` and B is all of `other`.
 
+    Each line is taken less its own shift. Each position of A is taken less `shift`, and so is each
+    of B if `shift_both`.
     With `marginal`, B gains a line of ones, and the last row gets the diagonal of `A W A.T`.
-    `out` needs room for whole tiles, and what lands past the last line is meaningless.
+    `out` needs room for whole tiles, and what lands past the last line is meaningless. Blocks are
+    multiplied in the dtype of `precision`.
     """
     (first, last), (start, stop), k = lines, span, len(other_shift)
     # Flipped storage is read across the lines, so it wants many short ones.
     block = min(128 if flipped else 512, max(stop - start, 1))
     group = min(256 if flipped else TILE, max(last - first, 1))
-    panel, head = new_panel(group, block, line_shift), new_panel(k + marginal, block, line_shift)
+    panel, head = new_panel(group, block, precision), new_panel(k + marginal, block, precision)
     frame = np.empty((2, round_up(block, PAD)))
     ahead = values.strides[0] * (8 * (1 + 64 // group) if flipped else 2 * group)
     if not flipped and last - first <= 32:  # so few lines are better followed along their length
@@ -110,7 +125,7 @@ def cross(
     for a in range(start, stop, block):
         b = min(a + block, stop)
         length = round_up(b - a, PAD)
-        fill_frame(frame, shift[:0], weights, a, b)
+        fill_frame(frame, shift[: len(shift) * shift_both], weights, a, b)
         pack(head, 0, other, other_flipped, (0, k), (a, b), other_shift, frame, 0)
         if marginal:
             _pack_ones(head, k, frame, length)

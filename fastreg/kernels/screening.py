@@ -3,8 +3,8 @@
 import numpy as np
 
 from .._types import Array
-from .active_set import SLACK
-from .compile import inline, kernel
+from .compile import helper, inline, kernel
+from .optimality import SLACK, is_inactive, violation
 from .penalty import Penalty
 
 NEAR = 0.9  # a column joins when its correlation is expected to reach this much of its threshold
@@ -17,6 +17,21 @@ def _excess(weights: Penalty, j: int, correlation: float, l1: float) -> float:
     if excess > 0 and (weights.high[j] <= 0 if correlation > 0 else weights.low[j] >= 0):
         return 0.0
     return excess
+
+
+@helper
+def _is_violated(
+    weights: Penalty, l1: float, sd: Array, outside: Array, correlation: Array, level: float
+) -> bool:
+    """Whether any outside column fails the optimality test."""
+    penalty = Penalty(l1, 0.0, weights.l1_weights, weights.l2_weights, weights.low, weights.high)
+    suspects = 0
+    for j in range(len(sd)):  # without branches, so that it vectorises
+        suspects += outside[j] & (not is_inactive(penalty, j, 0.0, correlation[j]))
+    for j in range(len(sd) if suspects else 0):
+        if outside[j] & (violation(penalty, j, 0.0, correlation[j], level * sd[j], SLACK) > 0):
+            return True
+    return False
 
 
 @kernel
@@ -37,18 +52,7 @@ def first_violated(
     for j in range(len(sd)):
         missed[j] = 0.0
     for row in range(len(l1)):
-        count, threshold = 0, l1[row] * (0.5 + SLACK)
-        for j in range(len(sd)):  # without branches, so that it vectorises
-            correlation = correlations[row, j]
-            open_way = ((correlation > 0) & (weights.high[j] > 0)) | (
-                (correlation < 0) & (weights.low[j] < 0)
-            )
-            count += (
-                outside[j]
-                & open_way
-                & (abs(correlation) > threshold * weights.l1_weights[j] + level * sd[j])
-            )
-        if count == 0:
+        if not _is_violated(weights, l1[row], sd, outside, correlations[row], level):
             continue
         first = min(first, row)
         for j in range(len(sd)):

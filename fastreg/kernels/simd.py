@@ -100,6 +100,15 @@ def _emit_lanes(context: Any, builder: Any, kind: Any, array: Any, index: Any, c
     return builder.bitcast(address, lanes.as_pointer()), lanes, mask
 
 
+def _emit_masked(
+    builder: Any, action: str, lanes: Any, result: Any, before: Any, after: Any
+) -> Any:
+    """A masked load or store. Until LLVM 22 they took an alignment, after the pointer."""
+    alignment = [I32(1)] if binding.llvm_version_info < (22,) else []
+    name = f"llvm.masked.{action}.{llvm_suffix(lanes)}.p0"
+    return emit_call(builder, name, result, *before, *alignment, *after)
+
+
 def _emit_either(builder: Any, count: Any, whole: Any, part: Any, masks_are_free: bool) -> None:
     if masks_are_free:
         part()
@@ -115,8 +124,7 @@ def _emit_load(context: Any, builder: Any, kind: Any, array: Any, index: Any, co
     pointer, lanes, mask = _emit_lanes(context, builder, kind, array, index, count)
 
     def masked() -> Any:
-        name = f"llvm.masked.load.{llvm_suffix(lanes)}.p0"
-        return emit_call(builder, name, lanes, pointer, I32(1), mask, lanes(None))
+        return _emit_masked(builder, "load", lanes, lanes, [pointer], [mask, lanes(None)])
 
     slot = cgutils.alloca_once(builder, lanes)
     _emit_either(
@@ -165,12 +173,13 @@ def store(typer: Any, array: Any, index: Any, count: Any, value: Any) -> Any:
         pointer, lanes, mask = _emit_lanes(context, builder, array, args[0], where, count)
         if lanes != DOUBLES:
             value = builder.fptrunc(value, lanes)
-        name = f"llvm.masked.store.{llvm_suffix(lanes)}.p0"
         _emit_either(
             builder,
             count,
             whole=lambda: builder.store(value, pointer, align=1),
-            part=lambda: emit_call(builder, name, ir.VoidType(), value, pointer, I32(1), mask),
+            part=lambda: _emit_masked(
+                builder, "store", lanes, ir.VoidType(), [value, pointer], [mask]
+            ),
             masks_are_free=False,  # a later load waits for a masked store to reach the cache
         )
 

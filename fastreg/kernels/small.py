@@ -8,6 +8,7 @@ from .cholesky import SMALLEST_PIVOT, SPARE_ROWS, extend, solve
 from .compile import allocating, as_helper, helper, kernel
 from .covariance import FAR_SHIFT
 from .gradient import ByColumns, ByRows, Rows, evaluate
+from .rank import arithmetic_noise, clears_noise, stored_noise
 from .storage import DenseLines
 
 centre_in_place = as_helper(covariance.centre_in_place)
@@ -59,10 +60,12 @@ def _condition(sums: Array, l2: float, rounding: float, work: Array) -> float:
     scale_to_unit_diagonal(sums, ridge, scale, work)
     if not extend(work, 0, p) > SMALLEST_PIVOT:
         return np.inf
-    for j in range(p):
-        noise = max(noise, rounding * (1 + abs(work[CENTRE, j]) * scale[j]))
     smallest, largest = singular_range(work, p)
-    return largest / smallest if smallest > 8 * noise else np.inf
+    for j in range(p):
+        centre = work[CENTRE, j] * scale[j]
+        stored = stored_noise(1.0, centre, rounding, largest)
+        noise = max(noise, arithmetic_noise(1.0, centre, p) + stored)
+    return largest / smallest if clears_noise(smallest, noise) else np.inf
 
 
 @kernel

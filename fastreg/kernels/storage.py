@@ -181,20 +181,31 @@ def _dense_add(X: DenseRows, line: int, factor: float, vector: Array) -> None:
         store(vector, b, left, muladd(splat(factor), x, load(vector, b, left)))
 
 
+@inline
+def _product(X: Compressed, at: int, vector: Array, total: float) -> float:
+    return muladd(X.data[np.uintp(at)], vector[X.indices[np.uintp(at)]], total)
+
+
 @implements(dot, Compressed)
 def _sparse_dot(X: Compressed, line: int, vector: Array, coming: int) -> float:
-    even, odd, start = 0.0, 0.0, np.intp(X.indptr[coming]) if coming >= 0 else 0
-    for near in range(
-        start, min(np.intp(X.indptr[coming + 1]) + 7, start + 256) if coming >= 0 else 0, 8
-    ):
-        prefetch(address_of(X.data, near))
-        prefetch(address_of(X.indices, near))
-    for at in range(X.indptr[line], X.indptr[line + 1]):
-        even, odd = odd, even + X.data[np.uintp(at)] * vector[X.indices[np.uintp(at)]]
-    return even + odd
+    if coming >= 0:
+        first = np.intp(X.indptr[coming])
+        for near in range(first, min(np.intp(X.indptr[coming + 1]) + 7, first + 256), 8):
+            prefetch(address_of(X.data, near))
+            prefetch(address_of(X.indices, near))
+    at, stop = np.intp(X.indptr[line]), np.intp(X.indptr[line + 1])
+    s0 = s1 = s2 = s3 = 0.0  # four chains hide the latency of one
+    while at + 4 <= stop:
+        s0, s1 = _product(X, at, vector, s0), _product(X, at + 1, vector, s1)
+        s2, s3 = _product(X, at + 2, vector, s2), _product(X, at + 3, vector, s3)
+        at += 4
+    for last in range(at, stop):
+        s0 = _product(X, last, vector, s0)
+    return (s0 + s1) + (s2 + s3)
 
 
 @implements(add, Compressed)
 def _sparse_add(X: Compressed, line: int, factor: float, vector: Array) -> None:
     for at in range(X.indptr[line], X.indptr[line + 1]):
-        vector[X.indices[np.uintp(at)]] += factor * X.data[np.uintp(at)]
+        index = X.indices[np.uintp(at)]
+        vector[index] = muladd(factor, X.data[np.uintp(at)], vector[index])

@@ -13,7 +13,7 @@ import numpy as np
 from llvmlite.binding import get_host_cpu_name
 from threadpoolctl import threadpool_info
 
-from ..data.threads import thread_count
+from ..data.thread_limits import thread_count
 
 Record = dict[str, Any]
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import nullcontext
 from itertools import product
 from typing import Any
 
@@ -9,9 +10,12 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from .. import checks, memory
-from ..data.convert import is_sparse, real_array, require_rows
-from ..data.frames import is_frame, read_frame
-from ..data.threads import thread_count
+from ..data.convert import real_array, require_rows
+from ..data.inputs import read_features
+from ..data.kinds import is_sparse
+from ..data.labels import require_same_rows
+from ..data.on_disk import OnDisk
+from ..data.thread_limits import thread_count, thread_limit
 from ..progress import Progress, requested
 from .contestants import KNOWN, Contestant, Task, line_up, yardsticks
 from .measure import Judge, measure
@@ -55,8 +59,12 @@ def _generate(n: int, p: int, density: float | None) -> tuple[Any, Any]:
 
 
 def _given(X: Any, y: Any) -> tuple[Any, Any]:
-    X = read_frame(X, "X")[0] if is_frame(X) else X if is_sparse(X) else real_array(X, "X")
-    y = real_array(y, "y")
+    require_same_rows(X=X, y=y)
+    X, y = read_features(X).values, real_array(y, "y")
+    X = X[:] if isinstance(X, OnDisk) else X  # the other contestants need it in memory
+    X = X if is_sparse(X) else real_array(X, "X")
+    if X.shape[1] == 0:
+        raise ValueError("compare fits no intercept, so X needs at least one column.")
     require_rows(X.shape, y.shape, None)
     if y.ndim != 1:
         raise ValueError(f"compare takes one target, but y has shape {y.shape}.")
@@ -192,7 +200,7 @@ def compare(
             variant for data in problems for variant in _variants(*data, dtype, layout)
         ):
             for limit in limits:
-                with threadpool_limits(limit):
+                with threadpool_limits(limit), thread_limit(limit) if limit else nullcontext():
                     task = Task(matrix, target, l1, l2, is_sparse(matrix))
                     results += _race(task, contestants, accuracy, time_limit, bar)
     return results

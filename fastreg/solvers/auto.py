@@ -10,6 +10,7 @@ from .. import memory
 from ..data.dense import MULTIPLY
 from ..errors import UnsuitableSolverError
 from ..problem import Controls, Problem, Solution
+from .accurate_cg import solve_accurately
 from .base import DirectSolver, Solver
 from .cholesky import Cholesky
 from .conjugate_gradient import ConjugateGradient
@@ -69,9 +70,7 @@ class Auto(Solver):
         passes = direct_cost(problem)
         if passes > CG_PASSES:
             # Past the cost of a direct solve, switching to one at most doubles the time.
-            solution = _iterate(
-                problem, l2, controls.max_iter if passes == np.inf else int(passes), controls.tol
-            )
+            solution = _iterate(problem, l2, controls, passes)
             if solution.converged.all() or passes == np.inf:
                 return solution
         with suppress(UnsuitableSolverError):
@@ -108,15 +107,19 @@ def direct_cost(problem: Problem) -> float:
     )
 
 
-def _iterate(problem: Problem, l2: float, max_iter: int | None, tol: float | None) -> Solution:
-    """Conjugate gradients, ending at the minimum-norm answer."""
-    unique = problem.ridge(l2).all() if l2 else False
+def _iterate(problem: Problem, l2: float, controls: Controls, direct_passes: float) -> Solution:
+    """Conjugate gradients, ending at the minimum-norm answer. Any `tol` is on the objective."""
+    unique = bool(l2 and problem.ridge(l2).all())
+    last_resort, tol = direct_passes == np.inf, controls.tol
+    max_iter = controls.max_iter if last_resort else int(direct_passes)
+    limit = ConjugateGradient.default_max_iter if max_iter is None else max_iter
     if unique and is_wide(problem):
-        solution = solve_dual(problem, l2, tol, max_iter)
-        if solution.converged.all() or max_iter:
+        solution = solve_dual(problem, l2, tol, limit)
+        if solution.converged.all() or max_iter is not None:
             return solution
-    controls = Controls(tol=tol, max_iter=max_iter)
-    return ConjugateGradient(scaled=bool(unique)).solve(problem, 0.0, l2, controls)
+    if tol is None:
+        return solve_accurately(problem, l2, limit, last_resort)
+    return ConjugateGradient(scaled=unique).solve(problem, 0.0, l2, Controls(tol, limit))
 
 
 BY_NAME: dict[str, Solver] = {

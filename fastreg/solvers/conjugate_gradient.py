@@ -1,10 +1,11 @@
 """Conjugate gradients on the normal equations, one fused pass an iteration."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
+from scipy.linalg import eigvalsh_tridiagonal
 
 from .._types import Array
 from ..kernels.penalty import Penalty
@@ -45,7 +46,7 @@ class _Conjugate(Iteration):
 
     def _restart(self) -> None:
         self.residual = self.evaluation()[:-2] - self.ridge * self.point[:-1]
-        self.steps = conjugate_steps(self._times, self.scale.__mul__, self.residual)
+        self.steps = ConjugateSteps(self._times, self.scale.__mul__, self.residual)
         self.drifted = False
 
     def _times(self, vector: Array) -> Array:
@@ -56,7 +57,7 @@ class _Conjugate(Iteration):
         for _ in range(count):
             if dot(self.scale * self.residual, self.residual) <= self.noise:
                 return  # further steps would follow rounding into any null space
-            move, before = next(self.steps), found[:-2].copy()
+            move, before = self.steps.next(), found[:-2].copy()
             coef += move
             found[:-2] = self.residual + self.ridge * coef
             found[-1], self.drifted = max(found[-1] - dot(move, before + found[:-2]), 0.0), True
@@ -69,20 +70,59 @@ class _Conjugate(Iteration):
         return True
 
 
-def conjugate_steps(
-    times: Callable[[Array], Array], precondition: Callable[[Array], Array], residual: Array
-) -> Iterator[Array]:
-    """Yield the moves that solve `times(x) = residual`, and keep `residual` up to date."""
-    direction, previous = np.zeros(len(residual)), np.float64(np.inf)
-    while True:
-        scaled = precondition(residual)
-        norm = np.float64(dot(scaled, residual))
-        direction, previous = scaled + norm / previous * direction, norm
-        product = times(direction)
+class ConjugateSteps:
+    """The moves that solve `times(x) = residual`. They keep `residual` up to date, in place."""
+
+    def __init__(
+        self,
+        times: Callable[[Array], Array],
+        precondition: Callable[[Array], Array],
+        residual: Array,
+    ) -> None:
+        self.times, self.precondition, self.residual = times, precondition, residual
+        self._direction = precondition(residual)
+        self._squares = [dot(self._direction, residual)]
+        self._lengths: list[float] = []
+
+    @property
+    def count(self) -> int:
+        return len(self._lengths)
+
+    @property
+    def norm(self) -> float:
+        """That of the residual, as the preconditioner scales it."""
+        return float(abs(self._squares[-1]) ** 0.5)
+
+    @property
+    def first_norm(self) -> float:
+        return float(abs(self._squares[0]) ** 0.5)
+
+    def next(self) -> Array:
+        direction, product = self._direction, self.times(self._direction)
         bend = dot(direction, product)
-        length = dot(direction, residual) / bend if bend > 0 else 0.0
-        residual -= length * product
-        yield length * direction
+        length = dot(direction, self.residual) / bend if bend > 0 else 0.0
+        self.residual -= length * product
+        scaled = self.precondition(self.residual)
+        square, previous = dot(scaled, self.residual), self._squares[-1]
+        self._direction = scaled + (square / previous if previous else 0.0) * direction
+        self._squares.append(square)
+        self._lengths.append(length)
+        return length * direction
+
+    def least_eigenvalue(self) -> float:
+        """The least Ritz value: an estimate, from above, of the preconditioned system's least.
+
+        The steps are those of Lanczos's method, and their lengths give its tridiagonal matrix.
+        """
+        lengths, squares = np.array(self._lengths), np.array(self._squares[:-1])
+        if len(lengths) == 0:
+            return np.inf
+        if not (np.all(lengths > 0) and np.all(squares > 0)):
+            return 0.0
+        ratios = squares[1:] / squares[:-1]
+        diagonal = 1 / lengths + np.append(0.0, ratios / lengths[:-1])
+        beside = np.sqrt(ratios) / lengths[:-1]
+        return float(eigvalsh_tridiagonal(diagonal, beside, select="i", select_range=(0, 0))[0])
 
 
 def dot(a: Array, b: Array) -> float:

@@ -70,7 +70,7 @@ def visit_block(block: Block, state: State, epoch: Epoch) -> State:
         2 + min(512 * X.n // (X.stored + 1), 12),
     )
     # With steps to spare, each thread takes a share of the rows, and their points are averaged.
-    shares = max(min(threads.thread_count(), int(len(order) / (50 * epoch.heavy))), 1)
+    shares = min(threads.for_workspaces(4 * X.p), int(len(order) / (50 * epoch.heavy)) or 1)
     orders, points = np.array_split(order, shares), np.tile(start, (shares, 1))
     row_seconds = (
         4 * X.pass_seconds / X.n + READ * X.p * (epoch.kernel == "epoch") / epoch.batch_size

@@ -1,4 +1,4 @@
-"""A factor of the normal equations, and what direct solvers share: refinement and minimum norm."""
+"""A triangular factor of the normal equations."""
 
 from dataclasses import dataclass
 
@@ -8,14 +8,12 @@ from scipy.linalg import lapack
 
 from .._types import Array
 from ..data import threads
-from ..data.block import Models
 from ..data.dense import MULTIPLY
 from ..kernels import cholesky, covariance
 from ..kernels.penalty import EPS
-from ..problem import Centred, Problem, Solution
+from ..problem import Solution
 
 PANEL = 2 * cholesky.PANEL  # for two threads
-SMALL = 10_000  # values of X, up to which double-double refinement costs next to nothing
 
 
 @dataclass
@@ -24,6 +22,13 @@ class Dependence:
 
     columns: Array
     combination: Array
+    error: Array  # for each column, a bound on the root mean square of what that leaves over
+    exact: Array  # for each column, whether that is only the rounding of float64 arithmetic
+
+    def only(self, kept: Array) -> "Dependence":
+        return Dependence(
+            self.columns[kept], self.combination[:, kept], self.error[kept], self.exact[kept]
+        )
 
 
 @dataclass
@@ -105,98 +110,11 @@ def factorise(gram: Array, ridge: Array, live: Array, gram_error: float = 4 * EP
     return Factor.of(matrix[:size], scale, np.arange(size), gram_error) if sound else None
 
 
-def noise(problem: Problem, centred: Centred, ridge: Array) -> Array:
-    """How far rounding can move each column: that of its stored values, and of our arithmetic.
-
-    A ridge makes the answer unique, so a penalised column is taken as exact.
-    """
-    size = np.sqrt(centred.sd**2 + centred.centre**2)
-    stored = np.where(ridge > 0, EPS, problem.data.rounding) * size
-    return np.asarray(stored + (32 + 4 * problem.data.p**0.5) * EPS * centred.sd)
-
-
-def refine(
-    problem: Problem, centred: Centred, ridge: Array, factor: Factor, solution: Solution
-) -> bool:
-    """Improve `solution` in place by passes over the data; return whether it settled."""
-    data, coef, p = problem.data, solution.coef, problem.data.p
-    precise = factor.condition > (50 if data.k == 1 else 1000) or data.n * p * data.k <= SMALL
-    offset, previous = centred.y_centre.copy(), np.inf
-    for _ in range(40):
-        if precise:
-            points = np.column_stack([coef, solution.intercept])
-            found = np.array(
-                [data.evaluate_precisely(t, centred.centre, points[t]) for t in range(data.k)]
-            )
-        elif data.k == 1:
-            found = data.evaluate(0, centred.centre, np.append(coef, offset))[None]
-        else:
-            found = data.evaluate_many(Models(coef, offset, centred.centre, np.arange(data.k)))
-        step, shift = factor.solve(found[:, :p] - ridge * coef), found[:, -2] * problem.intercept
-        coef += step
-        offset += shift
-        solution.intercept += shift - (step * centred.centre).sum(axis=1)
-        gain = shift**2 + (step * (found[:, :p] + ridge * coef)).sum(axis=1)
-        solution.loss = np.maximum(found[:, -1] - gain, 0.0)
-        size = relative_size(step * centred.sd, coef * centred.sd, centred.yy)
-        rate = max(factor.error, size / previous)
-        if size * min(rate, 1) < (1e-19 if precise else 1e-15) or size < 4 * EPS:
-            return True
-        if size > previous / 2:
-            return size < min(
-                max(factor.error**2, 1e-10), 1e-4
-            )  # what rounding `coef` alone causes
-        previous = size
-    return False
-
-
-def relative_size(step: Array, whole: Array, yy: Array) -> float:
-    squares = (step**2).sum(axis=1) / ((whole**2).sum(axis=1) + yy + 1e-300)
-    return float(np.sqrt(squares.max())) if np.isfinite(squares).all() else np.inf
-
-
-def record_dependence(factor: Factor, columns: Array, combination: Array, noise: Array) -> None:
-    """Keep how `columns` depend on the basic ones, less the terms that are only rounding.
-
-    Left in, such a term would let a column of tiny units pull the minimum-norm answer far away.
-    """
-    allowed = np.hypot(
-        np.linalg.norm(combination * noise[factor.basic, None], axis=0), noise[columns]
-    )
-    if len(factor.L):
-        scaled, inverse = combination / factor.scale[:, None], lapack.dtrtri(factor.L.T)[0]
-        doubtful = np.abs(scaled) <= np.outer(np.linalg.norm(inverse, axis=1), allowed)
-        harmless = np.linalg.norm(factor.L.T @ (scaled * doubtful), axis=0) <= 4 * allowed
-        combination = np.where(doubtful & harmless, 0.0, combination)
-    factor.dependence = Dependence(columns, combination)
-
-
 def graded_qr(matrix: Array) -> tuple[Array, Array, Array]:
     """`matrix[:, pivots] = Q @ R`, accurate for each row however their sizes differ."""
     order = np.argsort(-np.abs(matrix).max(axis=1), kind="stable")
     Q, R, pivots = scipy.linalg.qr(matrix[order], mode="economic", pivoting=True, overwrite_a=True)
     return Q[np.argsort(order)], R, pivots
-
-
-def minimise_norm(factor: Factor, centre: Array, solution: Solution) -> None:
-    """Among the coefficients with the same fitted values, move to the shortest."""
-    if factor.dependence is None or len(factor.basic) == 0:
-        return
-    involved = factor.dependence.combination.any(axis=1)
-    T, columns = factor.dependence.combination[involved], factor.dependence.columns
-    if not involved.any():
-        return
-    basic, others = solution.coef[:, factor.basic[involved]], np.eye(min(T.shape))
-    if T.shape[1] <= T.shape[0]:  # few dependent columns: step along the null space
-        Q, R, pivots = graded_qr(np.vstack([T, others]))
-        moved = scipy.linalg.solve_triangular(R, Q[: len(T)].T @ basic.T)[np.argsort(pivots)].T
-        shortest = np.hstack([basic - moved @ T.T, moved])
-    else:  # few independent ones: stay within the row space
-        Q, R, pivots = graded_qr(np.vstack([others, T.T]))
-        shortest = (Q @ scipy.linalg.solve_triangular(R, basic.T[pivots], trans="T")).T
-    where = np.concatenate([factor.basic[involved], columns])
-    solution.intercept -= (shortest - solution.coef[:, where]) @ centre[where]
-    solution.coef[:, where] = shortest
 
 
 def describe(solution: Solution, factor: Factor | None) -> Solution:

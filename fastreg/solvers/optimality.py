@@ -6,8 +6,8 @@ import numpy as np
 
 from .. import memory
 from .._types import Array
-from ..kernels import penalty as kernels
-from ..kernels.penalty import EPS, Penalty
+from ..kernels import optimality as kernels
+from ..kernels.penalty import EPS, Penalty, penalty_value
 from ..problem import Problem
 from .factor import Factor, factorise
 
@@ -58,23 +58,25 @@ class Optimality:
     ) -> tuple[bool, float]:
         """Whether `tol` is met, and a proven gap or NaN. `excess` is the intercept's part of it."""
         sd, penalty = self.centred.sd, self.penalty
-        objective = loss + kernels.penalty_value(penalty, coef)
+        objective = loss + penalty_value(penalty, coef)
         allowed = tolerated(self.tol, objective, self.yy) - excess
-        level = kernels.rounding_of_correlations(coef, sd, self.yy**0.5)
+        level = kernels.gradient_error(coef, sd, self.yy**0.5)
         # Coefficients that cancel on a large scale make the gradient too noisy to prove anything.
         legible = level <= 1e-12 * self.yy**0.5
         gap = kernels.duality_gap(penalty, coef, correlation, loss - excess, sd, 0.0)
-        met = min(gap, objective) <= allowed
+        hidden = kernels.gap_error(float((np.abs(coef) * sd).sum()), self.yy**0.5)
+        met = objective <= allowed or (gap <= allowed and (legible or hidden <= 1e-6 * objective))
         if not met:
-            pulls = kernels.pulls(penalty, coef, correlation, sd)
+            pulls = kernels.kkt_residuals(penalty, coef, correlation, sd)
             square = float((pulls**2 / self.diagonal).sum())
             if not self.uses_gram:
-                vanished = allowed >= 0 and np.all(np.abs(pulls) <= level * sd)
+                excesses = kernels.violations(penalty, coef, correlation, sd, level * sd, 0.0)
+                vanished = allowed >= 0 and excesses.max() <= 0
                 met = legible and (square <= ASSUMED_CURVATURE * allowed or bool(vanished))
             elif square <= len(sd) * allowed or "_factor" in vars(self):  # else it cannot be met
                 met, bound = self._by_curvature(pulls, allowed, level)
                 met, gap = met and (legible or bound < np.inf), min(gap, bound)
-        proven = gap + excess + 16 * EPS * (objective + self.yy)
+        proven = gap + excess + 16 * EPS * objective + hidden
         return bool(met), proven if proven < np.inf else np.nan
 
     def _by_curvature(self, pulls: Array, allowed: float, level: float) -> tuple[bool, float]:

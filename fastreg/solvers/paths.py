@@ -1,4 +1,4 @@
-"""Solve at many penalties, and choose them."""
+"""Solve at many penalties."""
 
 from dataclasses import dataclass, replace
 
@@ -125,39 +125,3 @@ def _one_by_one(
                 break
     together, k = Solution.stack(fits), problem.data.k
     return [together.take(slice(target, None, k)) for target in range(k)]
-
-
-def largest_l1(problem: Problem, l2: float) -> float:
-    """The smallest l1 that holds every penalised coefficient at zero, or at its nearest bound."""
-    centred, weights = problem.centred(), problem.penalty(1, 1)
-    penalised, correlations = weights.l1_weights > 0, centred.xy
-    rest = np.clip(0.0, weights.low, weights.high) if problem.bounds else np.zeros(0)
-    if not penalised.all() or rest.any():
-        rest = np.clip(0.0, weights.low, weights.high)
-        pinned = np.where(penalised, rest, weights.low), np.where(penalised, rest, weights.high)
-        null = CoordinateDescent().solve(replace(problem, bounds=pinned), 0.0, l2, Controls())
-        points = np.column_stack([null.coef, centred.y_centre])
-        correlations = np.array(
-            [problem.data.evaluate(t, centred.centre, point)[:-2] for t, point in enumerate(points)]
-        )
-        # A hair more, so that the first column to enter does not stay in at 1e-17.
-        correlations = (correlations - problem.ridge(l2) * null.coef) * (1 + 1e-10)
-    if problem.bounds:
-        correlations = np.maximum(
-            correlations * (weights.high > rest), -correlations * (weights.low < rest)
-        )
-    usable = penalised & (centred.sd > 0)
-    return float(
-        2 * (np.abs(correlations).max(axis=0) / weights.l1_weights).max(where=usable, initial=0.0)
-    )
-
-
-def ridge_range(problem: Problem) -> tuple[float, float]:
-    """Penalties from one that flattens the widest column to one that the narrowest hardly feels."""
-    sd, weights, data = problem.centred().sd, problem.ridge(1.0), problem.data
-    variances = (sd**2 / weights)[(sd > 0) & (weights > 0)]
-    if len(variances) == 0:
-        return 1e2, 1e-6
-    return 100 * float(variances.sum()), 1e-4 * float(np.quantile(variances, 0.1)) * max(
-        data.p / data.n, 0.1
-    )

@@ -1,5 +1,8 @@
 """Orthogonal factorisations, for any conditioning: QR by blocks of rows, and its SVD."""
 
+from dataclasses import dataclass, replace
+from functools import cached_property
+
 import numpy as np
 import scipy.linalg
 
@@ -7,14 +10,28 @@ from .. import memory
 from .._types import Array
 from ..data.sums import Triangle
 from ..problem import Problem, Solution
+from . import rank
 from .base import DirectSolver
 from .cholesky import cholesky_factor
-from .factor import Factor, describe, minimise_norm, noise, record_dependence, refine
+from .doubtful import kept_columns, residual_dof
+from .factor import Dependence, Factor, describe
+from .iterative import top_eigenvalue
+from .minimum_norm import dependence, minimise_norm
+from .refinement import refine
 
-_BEYOND_FLOAT64 = (
+BEYOND_FLOAT64 = (
     "The problem is too ill-conditioned for float64. Drop nearly dependent columns, "
     "make the weights less uneven, or add an l2 penalty."
 )
+
+
+@dataclass(frozen=True)
+class Basis:
+    """A factor on a set of independent columns, and the targets that chose that set."""
+
+    factor: Factor
+    targets: Array
+    projected: Array  # Qᵀy, with a column for every target of the problem
 
 
 class QR(DirectSolver):
@@ -22,20 +39,25 @@ class QR(DirectSolver):
     always_svd = False
 
     def solve_smooth(self, problem: Problem, l2: float) -> Solution:
-        centred, root = problem.centred(), triangle(problem)
-        factor, projected = qr_factor(problem, root, l2, self.always_svd)
-        coef = np.zeros(centred.xy.shape)
+        root = triangle(problem)
+        bases = choose_bases(problem, root, l2, self.always_svd)
+        order = np.argsort(np.concatenate([basis.targets for basis in bases]))
+        solution = Solution.stack([self._solve(problem, l2, basis) for basis in bases]).take(order)
+        unpenalised = choose_bases(problem, root, 0.0, self.always_svd) if l2 else bases
+        return describe(solution, max((b.factor for b in unpenalised), key=lambda f: f.rank))
+
+    def _solve(self, problem: Problem, l2: float, basis: Basis) -> Solution:
+        centred, factor, targets = problem.centred(), basis.factor, basis.targets
+        coef = np.zeros((len(targets), problem.data.p))
         if len(factor.basic):
-            coef[:, factor.basic] = self.solve_triangle(factor, projected).T * factor.scale
-        solution = Solution.direct(
-            self.name, coef, problem.intercepts(coef, slice(None)), centred.yy
-        )
-        if not refine(problem, centred, problem.ridge(l2), factor, solution):
-            solution.converged[:], solution.advice = False, _BEYOND_FLOAT64
-        minimise_norm(factor, centred.centre, solution)
-        return describe(
-            solution, qr_factor(problem, root, 0.0, self.always_svd)[0] if l2 else factor
-        )
+            scaled = self.solve_triangle(factor, basis.projected[:, targets])
+            coef[:, factor.basic] = scaled.T * factor.scale
+        intercepts = problem.intercepts(coef, targets)
+        solution = Solution.direct(self.name, coef, intercepts, centred.yy[targets])
+        if not refine(problem, centred, problem.ridge(l2), factor, solution, targets):
+            solution.converged[:], solution.advice = False, BEYOND_FLOAT64
+        minimise_norm(problem, centred, factor, solution, targets)
+        return solution
 
     def solve_triangle(self, factor: Factor, projected: Array) -> Array:
         return np.asarray(scipy.linalg.solve_triangular(factor.L.T, projected))
@@ -56,6 +78,129 @@ def triangle(problem: Problem) -> Array:
     return problem.data.triangle(centred.centre, centred.y_centre, problem.intercept)
 
 
+def accurate_factor(
+    problem: Problem, l2: float, target: int | None = None
+) -> tuple[Factor, Array | None]:
+    """A factor good to ten digits unrefined; and if that took QR, the targets in its basis.
+
+    It keeps the doubtful columns that `target` keeps, or by default those that any target does.
+    """
+    factor = cholesky_factor(problem, l2)
+    if factor and (factor.error < 1e-10 or not problem.data.has_rows):
+        return factor, None
+    columns = _Columns(problem, triangle(problem), l2)
+    targets = np.arange(problem.data.k) if target is None else np.array([target])
+    basis = columns.all_clear() or columns.basis(
+        np.unique(np.concatenate([columns.kept(t) for t in targets.tolist()])), targets
+    )
+    return basis.factor, basis.projected
+
+
+def choose_bases(problem: Problem, root: Array, l2: float, always_svd: bool) -> list[Basis]:
+    """Bases that cover the targets. There is one, unless they differ over doubtful columns."""
+    columns = _Columns(problem, root, l2)
+    if not always_svd and (basis := columns.all_clear()):
+        return [basis]
+    groups: dict[tuple[int, ...], list[int]] = {}
+    for target in range(problem.data.k):
+        groups.setdefault(tuple(columns.kept(target)), []).append(target)
+    return [columns.basis(np.array(kept, np.intp), np.array(ts)) for kept, ts in groups.items()]
+
+
+class _Columns:
+    """The columns of a triangle `root` of `[X, Y]`, sorted into the three kinds of `rank`."""
+
+    def __init__(self, problem: Problem, root: Array, l2: float) -> None:
+        self.problem, self.ridge = problem, problem.ridge(l2)
+        self.root, self.live = _with_ridge(root, self.ridge), np.flatnonzero(problem.centred().sd)
+
+    def all_clear(self) -> Basis | None:
+        """The basis of all the columns, if a plain QR proves them clear."""
+        problem = self.problem
+        if len(self.live) > len(self.root):
+            return None
+        factor, projected = _factor(self._triangle(self.root, self.live), self.live)
+        clear = rank.is_clear(problem, problem.centred(), self.ridge, factor)
+        return Basis(factor, np.arange(problem.data.k), projected) if clear else None
+
+    @cached_property
+    def _judged(self) -> tuple[Array, rank.Noise]:
+        """The triangle to judge dependence on, and its noise. Uneven weights would hide rows."""
+        problem, root = self.problem, self.root
+        if problem.evenly_weighted is not problem.data:
+            problem = problem.on(problem.evenly_weighted)
+            root = _with_ridge(triangle(problem), self.ridge)
+        A = root[:, self.live] / np.linalg.norm(root[:, self.live], axis=0)
+        largest = top_eigenvalue(lambda vector: A @ vector @ A, len(self.live), 4) ** 0.5
+        return root, rank.Noise.of(problem, problem.centred(), self.ridge, max(largest, 1.0))
+
+    @cached_property
+    def _clear(self) -> rank.Split:
+        root, noise = self._judged
+        return rank.split(root[:, self.live], self.live, noise.total[self.live])
+
+    @cached_property
+    def _doubtful(self) -> tuple[Array, Array]:
+        """The doubtful columns, and if there are any, the triangle of `[clear, doubtful, Y]`."""
+        columns = rank.doubtful_columns(self._clear, self._judged[1])
+        if len(columns) == 0:
+            return columns, np.empty((0, 0))
+        return columns, self._triangle(self.root, np.r_[self._clear.basic, columns])
+
+    def kept(self, target: int) -> Array:
+        """The doubtful columns that explain this target."""
+        (doubtful, R), clear = self._doubtful, self._clear.basic
+        if len(doubtful) == 0:
+            return doubtful
+        dof = residual_dof(self.problem, self.ridge, clear)
+        return kept_columns(self.problem, R, clear, doubtful, target, dof)
+
+    def basis(self, kept: Array, targets: Array) -> Basis:
+        """The basis of the clear columns and the `kept` ones."""
+        basic = np.concatenate([self._clear.basic, kept])
+        factor, projected = _factor(self._triangle(self.root, basic), basic)
+        if len(basic) < len(self.live):
+            factor.dependence = self._dependence(factor, kept)
+        return Basis(factor, targets, projected)
+
+    def _dependence(self, factor: Factor, kept: Array) -> Dependence:
+        (root, noise), clear, basic = self._judged, self._clear, factor.basic
+        if root is not self.root:
+            factor = _factor(self._triangle(root, basic), basic)[0]
+        if len(kept):
+            clear = _extended(clear, kept, noise.arithmetic)
+        residual = np.linalg.norm(clear.residual, axis=0)
+        return dependence(factor, clear.others, clear.combination, residual, noise.arithmetic)
+
+    def _triangle(self, root: Array, columns: Array) -> Array:
+        """The triangle of some columns of X, followed by Y."""
+        chosen = root[:, np.r_[columns, self.problem.data.p : root.shape[1]]]
+        return Triangle.of(np.asfortranarray(chosen)).R if len(root) else chosen
+
+
+def _extended(clear: rank.Split, kept: Array, noise: Array) -> rank.Split:
+    """The split once the `kept` columns are basic too.
+
+    Another column depends on them only if they account for most of its residual. A chance overlap
+    between two roundings would tie it to their huge coefficients.
+    """
+    position = {column: at for at, column in enumerate(clear.others)}
+    at, rest = [position[column] for column in kept], ~np.isin(clear.others, kept)
+    before, combination = clear.residual[:, rest], clear.combination[:, rest]
+    Q, R = np.linalg.qr(clear.residual[:, at])
+    after = before - Q @ (Q.T @ before)
+    floor = rank.combined_noise(noise, clear.basic, clear.others[rest], combination)
+    depends = np.linalg.norm(before, axis=0) > np.maximum(2 * np.linalg.norm(after, axis=0), floor)
+    on_kept = scipy.linalg.solve_triangular(R, Q.T @ before) * depends
+    return replace(
+        clear,
+        basic=np.concatenate([clear.basic, kept]),
+        others=clear.others[rest],
+        combination=np.vstack([combination - clear.combination[:, at] @ on_kept, on_kept]),
+        residual=np.where(depends, after, before),
+    )
+
+
 def _with_ridge(root: Array, ridge: Array) -> Array:
     if not ridge.any():
         return root
@@ -63,64 +208,9 @@ def _with_ridge(root: Array, ridge: Array) -> Array:
     return np.vstack([root, np.sqrt(ridge)[:, None] * np.eye(len(ridge), root.shape[1])])
 
 
-def _factor_columns(root: Array, columns: Array, p: int) -> tuple[Factor, Array]:
-    """The factor on some columns, and the targets in its basis."""
+def _factor(R: Array, columns: Array) -> tuple[Factor, Array]:
+    """The factor in the leading block of a triangle, and the targets in its basis."""
     size = len(columns)
-    R = (
-        Triangle.of(np.asfortranarray(root[:, np.r_[columns, p : root.shape[1]]])).R
-        if size
-        else root
-    )
     scale = 1 / np.linalg.norm(R[:size, :size], axis=0)
-    return Factor.of(np.ascontiguousarray((R[:size, :size] * scale).T), scale, columns, None), R[
-        :size, size:
-    ]
-
-
-def qr_factor(
-    problem: Problem, root: Array, l2: float, always_svd: bool = False
-) -> tuple[Factor, Array]:
-    """The factor on a largest set of independent columns, and the targets in its basis."""
-    centred, ridge, p = problem.centred(), problem.ridge(l2), problem.data.p
-    root, live = _with_ridge(root, ridge), np.flatnonzero(centred.sd)
-    levels = noise(problem, centred, ridge)
-    if len(live) <= len(root) and not always_svd:
-        factor, projected = _factor_columns(root, live, p)
-        if factor.smallest > 4 * (levels[live] * factor.scale).max(initial=0):
-            return factor, projected
-    judged, judged_root = problem, root
-    if problem.evenly_weighted is not problem.data:
-        judged = problem.on(problem.evenly_weighted)
-        judged_root = _with_ridge(triangle(judged), ridge)
-        levels = noise(judged, judged.centred(), ridge)
-    basic, others, combination = _split(judged_root[:, live] / levels[live])
-    basic, others = live[basic], live[others]
-    factor, projected = _factor_columns(root, basic, p)
-    if len(others):
-        judge = factor if judged is problem else _factor_columns(judged_root, basic, p)[0]
-        record_dependence(judge, others, combination * levels[others] / levels[basic, None], levels)
-        factor.dependence = judge.dependence
-    return factor, projected
-
-
-def accurate_factor(problem: Problem, l2: float) -> tuple[Factor, Array | None]:
-    """A factor good to ten digits unrefined; and if that took QR, the targets in its basis."""
-    factor = cholesky_factor(problem, l2)
-    if factor and (factor.error < 1e-10 or not problem.data.has_rows):
-        return factor, None
-    return qr_factor(problem, triangle(problem), l2)
-
-
-def _split(A: Array) -> tuple[Array, Array, Array]:
-    """Independent columns of A, the others, and the combinations that give them.
-
-    A is in units of its rounding, so a singular value under one is rounding. That of a wide matrix
-    of rounding errors grows with its width.
-    """
-    if A.size == 0:
-        return np.arange(0), np.arange(A.shape[1]), np.zeros((0, A.shape[1]))
-    R, pivots = scipy.linalg.qr(A, mode="raw", pivoting=True, overwrite_a=True)[1:]
-    threshold = max(1.0, (1 + (A.shape[1] / len(A)) ** 0.5) / 2)
-    rank = int(np.sum(scipy.linalg.svdvals(R) > threshold))
-    combination = scipy.linalg.solve_triangular(R[:rank, :rank], R[:rank, rank:])
-    return pivots[:rank], pivots[rank:], combination
+    L = np.ascontiguousarray((R[:size, :size] * scale).T)
+    return Factor.of(L, scale, columns, None), R[:size, size:]

@@ -9,11 +9,14 @@ from .._types import Array
 from ..data import threads
 from ..data.block import CACHED_VALUES, Block
 from ..data.dense import MULTIPLY, Dense
+from ..data.thread_limits import serial
 from ..kernels.leave_one_out import spectral_sums
 from ..kernels.penalty import EPS
+from ..kernels.products import cross_workspace
 from ..problem import Problem, Solution
-from .factor import minimise_norm
-from .qr import accurate_factor
+from .minimum_norm import minimise_norm
+from .qr import BEYOND_FLOAT64, accurate_factor
+from .refinement import Inverse, refine
 from .wide import Reduction, RowSpace, is_wide, reduce_columns
 
 ACCURACY = 1e-10  # a decomposition serves the penalties at which its error is about this or less
@@ -51,6 +54,7 @@ class ColumnSpectrum(Spectrum):
     def __init__(self, problem: Problem, base: float) -> None:
         self.problem, self.base = problem, base
         self.factor, projected = accurate_factor(problem, base)
+        self.from_qr = projected is not None
         whitening = self.factor.whitening(problem.data.p)
         root = whitening * np.sqrt(problem.ridge(base))
         shares, rotation = np.linalg.eigh(root @ root.T)
@@ -77,13 +81,37 @@ class ColumnSpectrum(Spectrum):
         solution = Solution.direct(
             "eigen", coef, problem.intercepts(coef, targets), problem.losses(coef, targets)
         )
-        minimise_norm(self.factor, problem.centred().centre, solution)
+        if problem.data.has_rows and self.from_qr:
+            self._refine(l2, targets, solution)
+        minimise_norm(problem, problem.centred(), self.factor, solution, targets)
         if self.factor.error > 1e-6 and not problem.data.has_rows:
             solution.converged[:] = False
             solution.advice = (
                 "X is too ill-conditioned for its moments alone. Use larger penalties."
             )
         return solution
+
+    def _refine(self, l2: Array, targets: Array, solution: Solution) -> None:
+        """Refine the solutions whose penalties leave the system ill-conditioned.
+
+        A QR solve has the relative error `eps * κ * (1 + κ * norm(residual) / norm(coef))`.
+        """
+        problem, centred = self.problem, self.problem.centred()
+        diagonals = self.a + np.outer(l2, self.b)
+        lengths = ((self.basis * centred.sd) ** 2).sum(axis=1)
+        conditions = self.factor.largest * np.sqrt((lengths / diagonals).max(axis=1, initial=0))
+        sizes = np.linalg.norm(solution.coef * centred.sd, axis=1) + 1e-300
+        errors = EPS * conditions * (1 + conditions * np.sqrt(solution.loss) / sizes)
+        for row in np.flatnonzero(errors > ACCURACY):
+
+            def solve(right: Array, diagonal: Array = diagonals[row]) -> Array:
+                return np.asarray(right @ self.basis.T / diagonal @ self.basis)
+
+            inverse = Inverse(solve, conditions[row], 32 * EPS * conditions[row] + ACCURACY)
+            one = solution.take([row])
+            if not refine(problem, centred, problem.ridge(l2[row]), inverse, one, targets[:1]):
+                one.converged[:], solution.advice = False, BEYOND_FLOAT64
+            solution.put(np.array([row]), one)
 
     def left_out_residuals(self, l2: Array, target: int, rescale: bool) -> Array:
         centred, data = self.problem.centred(), self.problem.data
@@ -110,7 +138,7 @@ def _left_out_residuals(
     @np.errstate(all="ignore")
     def fill(start: int, stop: int) -> None:
         for rows in threads.slices(start, stop, step):
-            with threads.serial():
+            with serial():
                 Z = np.ascontiguousarray(
                     Dense(np.asarray(X.rows(rows).to_array())).times(basis, centre)
                 )
@@ -120,7 +148,9 @@ def _left_out_residuals(
             if slack.min() < 1e-6:
                 out[rows][slack < 1e-6] = np.nan
 
-    threads.run(fill, X.n, MULTIPLY * X.n * X.p * (X.p + 4 * len(l2)))
+    seconds = MULTIPLY * X.n * X.p * (X.p + 4 * len(l2))
+    workspace = cross_workspace(len(basis)) + 4 * step * max(X.p, len(l2))
+    threads.run(fill, X.n, seconds, workspace=workspace)
     return [out]
 
 
@@ -133,13 +163,27 @@ class RowSpectrum(Spectrum):
         self.b, self.targets = np.ones(len(self.a)), space.targets @ self.vectors
 
     def serves(self, l2: Array) -> Array:
-        return np.asarray(EPS * self.a[-1] < 30 * ACCURACY * (self.a[0] + l2)) & (l2 > 0)
+        return np.asarray((self._errors(l2) < 30 * ACCURACY) & (l2 > 0))
+
+    def _errors(self, l2: Array) -> Array:
+        """The relative error of a solve. Up to 30 times `ACCURACY`, one refinement removes it."""
+        return np.asarray(EPS * self.a[-1] / np.maximum(self.a[0] + l2, 1e-300))
 
     def solve(self, l2: Array, target: int) -> Solution:
         rotated = self.targets[target] / (self.a + l2[:, None])
         coef = self.space.coefficients(rotated @ self.vectors.T)
         loss = l2**2 * (rotated**2).sum(axis=1)
-        return Solution.direct("eigen", coef, self.space.problem.intercepts(coef, target), loss)
+        solution = Solution.direct("eigen", coef, self.space.problem.intercepts(coef, target), loss)
+        errors = self._errors(l2)
+        if len(rows := np.flatnonzero(errors > ACCURACY)):
+
+            def inverse(right: Array) -> Array:
+                return np.asarray(right @ self.vectors / (self.a + l2[rows, None]) @ self.vectors.T)
+
+            targets = np.full(len(rows), target)
+            if refined := self.space.solve(inverse, errors.max(), l2[rows], targets):
+                solution.put(rows, refined)
+        return solution
 
     def left_out_residuals(self, l2: Array, target: int, rescale: bool) -> Array:
         problem, root = self.space.problem, self.space.root_weights

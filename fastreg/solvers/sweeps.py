@@ -10,9 +10,19 @@ from ..data import threads
 from ..data.block import Matrix
 from ..data.dense import MULTIPLY, Dense
 from ..data.sparse import Sparse
-from ..kernels import penalty as penalties
-from ..kernels.active_set import EXHAUSTED, GAP, ITERATIONS, LOSS, OPTIMAL, PIVOT, STATUS, SUPPORT
-from ..kernels.penalty import Penalty
+from ..data.thread_limits import serial, thread_count
+from ..kernels import optimality
+from ..kernels.active_set import (
+    CURVATURE,
+    EXHAUSTED,
+    GAP,
+    ITERATIONS,
+    LOSS,
+    OPTIMAL,
+    STATUS,
+    SUPPORT,
+)
+from ..kernels.penalty import Penalty, penalty_value
 from ..kernels.storage import Storage
 from ..kernels.sweep import Columns, accelerated_sweeps, sweep
 from ..problem import Problem
@@ -20,7 +30,7 @@ from .dual_newton import DualNewton
 from .optimality import tolerated
 
 # Sweeps stop when the optimality conditions hold to this share of the penalty.
-DENSE_VIOLATION, SPARSE_VIOLATION = 1e-7, 1e-4
+VIOLATION = 1e-7
 NEVER = 1 << 62
 
 
@@ -65,7 +75,7 @@ class Sweeps(Swept):
         self.weights = problem.data.weights
         self.tol = tol
         self.yy = float(problem.centred().yy[target])
-        self.violation = min(SPARSE_VIOLATION if problem.data.sparse else DENSE_VIOLATION, tol or 1)
+        self.violation = min(VIOLATION, tol or 1)
         self.abandoned = threading.Event()
         # Counts of sweeps that cost about as much as Newton's method, and as an exact solve.
         sweep_seconds = X.pass_seconds + 1e-8 * X.p
@@ -96,7 +106,7 @@ class Sweeps(Swept):
         `trend` is the last change of `coef` along the path, to start from.
         A sweep cannot be shared out, so each thread takes one of the next few penalties.
         """
-        coefs, done, width = np.empty((len(l1), len(coef))), 0, min(threads.thread_count(), 4)
+        coefs, done, width = np.empty((len(l1), len(coef))), 0, min(thread_count(), 4)
 
         def settle(start: int, stop: int) -> None:
             for at in range(done + start, done + stop):
@@ -126,7 +136,7 @@ class Sweeps(Swept):
         return coefs[:done]
 
     @np.errstate(all="ignore")
-    @threads.serial()
+    @serial()
     def _solve_one(self, penalty: Penalty, coef: Array, max_iter: int, report: Array) -> None:
         """Sweeps crawl on correlated columns. Where it applies, Newton's method then takes over."""
         loose = (penalty.l2_weights == 0) & (self.sd > 0) & (penalty.low < penalty.high)
@@ -148,9 +158,11 @@ class Sweeps(Swept):
         pair, mean, everything = np.tile(self.residual(coef), (2, 1)), 0.0, np.arange(len(coef))
         at_once, enough = max(int(threads.SLICE / self.X.pass_seconds), 10), 1.0
         curvature = self.sd**2 + penalty.l2 * penalty.l2_weights
-        report[STATUS], report[PIVOT] = EXHAUSTED, 1.0
+        report[STATUS], report[CURVATURE] = EXHAUSTED, 1.0
         while not self.abandoned.is_set():
-            unrest, strictness = 0.0, curvature / self._allowance(penalty, coef)
+            errors = self._errors(penalty, coef)
+            allowed = optimality.allowances(penalty, errors, self.violation)
+            unrest, strictness = 0.0, curvature / allowed
             if report[ITERATIONS] < max_iter:
                 mean, unrest = sweep(
                     self.columns, penalty, everything, coef, pair[0], mean, strictness
@@ -167,12 +179,12 @@ class Sweeps(Swept):
             else:
                 pair[0], mean, enough = self.residual(coef), 0.0, max(enough / 2, 1e-3)
 
-    def _allowance(self, penalty: Penalty, coef: Array) -> Array:
-        """How far each column may be from its optimality condition."""
-        level = penalties.rounding_of_correlations(coef, self.sd, self.yy**0.5)
-        threshold = penalty.l1 * penalty.l1_weights / 2
-        scale = np.where(threshold > 0, threshold, 1e-4 * self.sd * self.yy**0.5)
-        return np.asarray(4 * level * self.sd + self.violation * scale + 1e-300)
+    def _errors(self, penalty: Penalty, coef: Array) -> Array:
+        """The error allowed in each correlation. With no L1 threshold, y gives the scale."""
+        y_sd, thresholded = self.yy**0.5, penalty.l1 * penalty.l1_weights > 0
+        rounding = 4 * optimality.gradient_error(coef, self.sd, y_sd)
+        level = np.where(thresholded, rounding, rounding + 1e-4 * self.violation * y_sd)
+        return np.asarray(level * self.sd + 1e-300)
 
     def _assess(self, penalty: Penalty, coef: Array, report: Array) -> bool:
         found = (
@@ -180,11 +192,12 @@ class Sweeps(Swept):
             * self.columns.share
         )
         report[LOSS], report[SUPPORT] = found[-1], np.count_nonzero(coef)
-        report[GAP] = penalties.duality_gap(penalty, coef, found, found[-1], self.sd, 0.0)
-        met = np.all(
-            np.abs(penalties.pulls(penalty, coef, found, self.sd)) <= self._allowance(penalty, coef)
+        report[GAP] = optimality.duality_gap(penalty, coef, found, found[-1], self.sd, 0.0)
+        errors = self._errors(penalty, coef)
+        met = (
+            optimality.violations(penalty, coef, found, self.sd, errors, self.violation).max() <= 0
         )
-        objective = found[-1] + penalties.penalty_value(penalty, coef)
+        objective = found[-1] + penalty_value(penalty, coef)
         if met or (self.tol and report[GAP] <= tolerated(self.tol, objective, self.yy)):
             report[STATUS] = OPTIMAL
         return bool(report[STATUS] == OPTIMAL)

@@ -7,9 +7,9 @@ import numpy as np
 from .._types import Array
 from ..data.some_columns import SomeColumns
 from ..problem import Problem, Solution
-from .cholesky import cholesky_factor
-from .factor import Dependence, Factor, minimise_norm
-from .qr import qr_factor, triangle
+from .factor import Factor
+from .minimum_norm import minimise_norm
+from .qr import accurate_factor
 
 MOST_COLUMNS = 2000
 
@@ -17,7 +17,8 @@ MOST_COLUMNS = 2000
 class Unpenalised:
     """Unless bounds forbid it, holds the redundant ones at zero, then shares out the result."""
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, target: int) -> None:
+        self.target = target
         self.problem, self.well_conditioned = problem, True
         self.factor: Factor | None = None
         if problem.penalty_weights is None:
@@ -27,7 +28,7 @@ class Unpenalised:
         self.well_conditioned = len(columns) <= 1
         if 1 < len(columns) <= MOST_COLUMNS and problem.data.has_rows:
             own = Problem(SomeColumns(problem.data, columns), problem.intercept)
-            factor = cholesky_factor(own, 0.0) or qr_factor(own, triangle(own), 0.0)[0]
+            factor = accurate_factor(own, 0.0, target)[0]
             self.well_conditioned = factor.condition < 1e4
             if np.isinf(weights.low[columns]).all() and np.isinf(weights.high[columns]).all():
                 self._hold(factor, columns)
@@ -39,11 +40,12 @@ class Unpenalised:
         low, high = weights.low.copy(), weights.high.copy()
         low[redundant] = high[redundant] = 0.0
         self.problem = replace(self.problem, bounds=(low, high))
-        dependence = Dependence(redundant, factor.dependence.combination)
+        dependence = replace(factor.dependence, columns=redundant)
         self.factor = replace(factor, basic=columns[factor.basic], dependence=dependence)
 
     def share_out(self, solution: Solution) -> Solution:
         if self.factor:
-            minimise_norm(self.factor, self.problem.centred().centre, solution)
+            targets = np.full(len(solution.coef), self.target)
+            minimise_norm(self.problem, self.problem.centred(), self.factor, solution, targets)
             solution.columns = None
         return solution

@@ -6,17 +6,24 @@ from dataclasses import dataclass
 import numpy as np
 
 from .. import memory
-from .._types import Array
+from .._types import NONE, Array, frozen
 from ..data.block import Block
 from ..data.dense import Dense
 from ..data.in_memory import InMemory
+from ..data.sparse import Sparse
 from ..errors import UnsuitableSolverError
 from ..kernels.penalty import EPS
+from ..kernels.rank import clears_noise
 from ..kernels.tile import TILE
 from ..problem import Problem, Solution
 from .base import DirectSolver
 from .cholesky import ROUGH_ERROR, ROUGH_FROM
-from .factor import Factor, factorise, graded_qr, noise, relative_size
+from .conjugate_gradient import dot
+from .factor import Factor, factorise, graded_qr
+from .rank import Noise
+from .refinement import relative_size
+
+MOST_CANCELLATION = 1e-12  # the relative error up to which `A.T @ dual` is summed in float64
 
 
 def is_wide(problem: Problem) -> bool:
@@ -64,6 +71,62 @@ class RowSpace:
         coef *= self.scale
         return coef
 
+    def cancellation(self, dual: Array, coef: Array) -> Array:
+        """The relative rounding error of `coef = coefficients(dual)`, for each row.
+
+        Dependent rows that disagree about y get huge duals, about 1 / l2, whose products cancel.
+        """
+        live = self.scale > 0
+        size = np.einsum("mj,mj,j->m", coef, coef, np.where(live, 1 / self.scale, 0.0))
+        terms = (
+            dot(self.scale, self.centred.sd**2) * np.einsum("mi,mi->m", dual, dual) / dual.shape[1]
+        )
+        return np.asarray(EPS * np.sqrt(terms / (size + 1e-300)))
+
+    def precise_coefficients(self, dual: Array) -> Array:
+        """`coefficients` of one dual, summed in double-double arithmetic."""
+        self.problem.data.count_pass()
+        values, zero = frozen(dual * self.root_weights), np.zeros(len(self.scale) + 1)
+        high, low = self.block.X.evaluate_precisely(values, NONE, self.centred.centre, zero).parts
+        return np.asarray((high + low)[:-2] * self.scale)
+
+    def row_products(self, dual: Array) -> Array:
+        """`A @ diag(scale) @ A.T @ dual`, in one read if X is sparse."""
+        X, root, intercept = self.block.X, self.root_weights, self.problem.intercept
+        if not isinstance(X, Sparse) or (X.shift is not None and not intercept):
+            return np.asarray(self.fitted(self.coefficients(dual[None]))[0])
+        # Centring X is the same as projecting the intercept's direction out on both sides.
+        self.problem.data.count_pass()
+        dual = dual - intercept * dot(dual, root) * root
+        product = root * X.outer_times(self.scale, root * dual)
+        return np.asarray(product - intercept * dot(product, root) * root)
+
+    def solve(
+        self, inverse: Callable[[Array], Array], error: float, l2: Array, targets: Array
+    ) -> Solution | None:
+        """Solve `(A S Aᵀ + l2) @ dual = y` for each l2 and target, with iterative refinement.
+
+        `inverse` solves it up to the relative `error`. None means that refinement did not settle.
+        """
+        centred, y, l2 = self.centred, self.targets[targets], l2[:, None]
+        dual = inverse(y)
+        coef = self.coefficients(dual)
+        if error > MOST_CANCELLATION:
+            for row in np.flatnonzero(self.cancellation(dual, coef) > MOST_CANCELLATION):
+                coef[row] = self.precise_coefficients(dual[row])
+        size, previous = 1.0, np.inf
+        while size * max(error, size / previous) >= 1e-13 and size <= previous / 2:
+            step = inverse(y - self.fitted(coef) - l2 * dual)
+            change = self.coefficients(step)
+            dual += step
+            coef += change
+            previous = size
+            size = relative_size(change * centred.sd, coef * centred.sd, centred.yy[targets])
+        if size > previous / 2 and size > 1e-10:
+            return None
+        loss = ((l2 * dual) ** 2).sum(axis=1)
+        return Solution.direct("cholesky", coef, self.problem.intercepts(coef, targets), loss)
+
     def fitted(self, coef: Array) -> Array:
         """`coef @ A.T`"""
         self.problem.data.count_pass()
@@ -89,25 +152,12 @@ class DualCholesky(DirectSolver):
         )
 
     def _solve(self, space: RowSpace, l2: float, rough: bool) -> Solution | None:
-        problem, centred, K = space.problem, space.centred, space.products(rough)
+        problem, K, k = space.problem, space.products(rough), space.problem.data.k
         factor = _sound_factor(space, K, l2, rough)
         if factor is None:
             return None
-        dual, coef = np.zeros(space.targets.shape), np.zeros(centred.xy.shape)
-        residuals, previous = space.targets, np.inf
-        while True:  # the first step is the solve, and the others refine it
-            step = factor.solve(residuals - l2 * dual)
-            change = space.coefficients(step)
-            dual, coef = dual + step, coef + change
-            size = relative_size(change * centred.sd, coef * centred.sd, centred.yy)
-            if size * max(factor.error, size / previous) < 1e-13 or size > previous / 2:
-                break
-            residuals, previous = space.targets - space.fitted(coef), size
-        if size > previous / 2 and size > 1e-10:
-            return None
-        loss = l2**2 * (dual**2).sum(axis=1)
-        solution = Solution.direct(self.name, coef, problem.intercepts(coef, slice(None)), loss)
-        if l2 == 0 or _sound_factor(space, K, 0.0, rough):
+        solution = space.solve(factor.solve, factor.error, np.full(k, l2), np.arange(k))
+        if solution and (l2 == 0 or _sound_factor(space, K, 0.0, rough)):
             solution.rank, solution.condition = len(K) - problem.intercept, np.inf
         return solution
 
@@ -116,11 +166,11 @@ def _sound_factor(space: RowSpace, K: Array, l2: float, rough: bool) -> Factor |
     """The factor, if it is accurate and proves that no rows are dependent."""
     problem, n = space.problem, len(K)
     factor = factorise(K, np.full(n, l2), K.diagonal() + l2 > 0, ROUGH_ERROR if rough else 4 * EPS)
-    if factor is None or factor.rank < n or factor.error > (1e-3 if rough else 1e-6):
+    if factor is None or factor.rank < n or factor.error > (1e-3 if rough or l2 > 0 else 1e-6):
         return None
-    levels = noise(problem, space.centred, problem.ridge(l2))
+    levels = Noise.of(problem, space.centred, problem.ridge(l2), factor.largest).total
     row_noise = np.sqrt((space.scale * levels**2).sum()) * (space.root_weights * factor.scale).max()
-    return factor if factor.smallest > 4 * row_noise else None
+    return factor if clears_noise(factor.smallest, row_noise) else None
 
 
 @dataclass
@@ -134,14 +184,23 @@ class Reduction:
 def reduce_columns(problem: Problem) -> Reduction:
     """Rotate the penalised columns into their row space. It is slower than `RowSpace`, and sure."""
     space, data = RowSpace(problem, penalised=True), problem.data
-    block, centre, root_scale = data.block, space.centred.centre, np.sqrt(space.scale)
+    block, root_scale = data.block, np.sqrt(space.scale)
     assert block is not None
     memory.require(
         5 * block.X.n * data.p, "A factorisation of this wide matrix", 'Use solver="cg".'
     )
-    rows = block.X.to_array() - centre
+    rows = space.block.X.to_array() - space.centred.centre
+    if problem.intercept:  # the centre is the mean only up to rounding
+        rows -= space.root_weights**2 @ rows
     Q, R, pivots = graded_qr((rows * root_scale).T)
-    reduced = np.hstack([R.T[np.argsort(pivots)], rows[:, space.free]])
+    # Dependent rows leave directions of mere rounding, which a tiny ridge would not hold down.
+    noise = Noise.of(problem, space.centred, problem.ridge(1.0), 1.0).arithmetic * root_scale
+    in_noise = Q * np.divide(1.0, noise, out=np.zeros(data.p), where=noise > 0)[:, None]
+    real = np.abs(R).max(axis=1) * np.sqrt((in_noise**2).mean(axis=0)) > 1
+    real[0] = True
+    Q, R = Q[:, real], R[real]
+    reduced = np.zeros((block.X.n, len(R) + len(space.free)))  # rows of no weight stay zero
+    reduced[data.row_weights() > 0] = np.hstack([R.T[np.argsort(pivots)], rows[:, space.free]])
     weights = np.r_[np.ones(len(R)), np.zeros(len(space.free))]
 
     def expand(solution: Solution, targets: Array) -> Solution:

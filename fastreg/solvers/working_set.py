@@ -9,28 +9,29 @@ import numpy as np
 from .. import memory
 from .._types import Array
 from ..data.selection import CovarianceSelection, Selection
-from ..kernels import penalty as kernels
-from ..kernels import screening
+from ..kernels import optimality, screening
 from ..kernels.active_set import (
+    CURVATURE,
     EXHAUSTED,
     GAP,
     ITERATIONS,
     LOSS,
     OPTIMAL,
-    PIVOT,
     STALLED,
     STATUS,
     SUPPORT,
 )
-from ..kernels.penalty import EPS, Penalty
 from ..problem import Controls, Problem, Solution
 from ..progress import Progress
-from .careful import redo_carefully
 from .exact import Exact
+from .ill_conditioned import PROVEN, solve_again
 from .sweeps import Sweeps
 from .unpenalised import Unpenalised
 
 MAX_ITER = 100_000
+# A solve on the Gram matrix has a relative error of about eps over its least scaled eigenvalue.
+LEAST_CURVATURE = 1e-7
+TIE = 1e-13  # an eigenvalue that is only rounding
 
 
 def uses_every_column(problem: Problem, solves: int) -> bool:
@@ -55,7 +56,7 @@ class WorkingSet:
         data = problem.data
         self.target, self.whole = target, uses_every_column(problem, solves)
         self.centred = centred = problem.centred(gram=self.whole)
-        self.unpenalised = Unpenalised(problem)
+        self.unpenalised = Unpenalised(problem, target)
         self.problem = problem = self.unpenalised.problem
         self.weights, self.y_sd = problem.penalty(1, 1), float(centred.yy[target]) ** 0.5
         self.max_iter = MAX_ITER if controls.max_iter is None else controls.max_iter
@@ -140,7 +141,7 @@ class WorkingSet:
     def _count_sound(self, coefs: Array, found: Array, l1: Array) -> int:
         """How many solutions in a row no outside column violates. Notes the columns that do."""
         sd = self.centred.sd
-        level = 4 * kernels.rounding_of_correlations(coefs[-1], sd[self.columns], self.y_sd)
+        level = 4 * optimality.gradient_error(coefs[-1], sd[self.columns], self.y_sd)
         return screening.first_violated(
             self.weights, sd, self.outside, found, l1, level, self.missed
         )
@@ -160,7 +161,7 @@ class WorkingSet:
         self, l1: Array, l2: Array, max_iter: int, max_features: int, reports: Array
     ) -> Array:
         columns, centred = self.columns, self.centred
-        weights = Penalty(1.0, 1.0, *(values[columns] for values in self.weights[2:]))
+        weights = self.weights.on(columns)
         if self._prefers_sweeps():
             assert self.selection.matrix is not None
             self.exact = Exact(self.y_sd)
@@ -210,7 +211,7 @@ class WorkingSet:
 
     def _full_gap(self, coef: Array, found: Array, l1: float, l2: float) -> float:
         penalty = self.problem.penalty(l1, l2)
-        return kernels.duality_gap(
+        return optimality.duality_gap(
             penalty, self._expand(coef), found, found[-1], self.centred.sd, 0.0
         )
 
@@ -236,12 +237,16 @@ class WorkingSet:
         solution = self._result(coef[:done], reports[:done], l1[:done], l2[:done])
         return self.unpenalised.share_out(solution)
 
-    def _doubtful(self, reports: Array, gap: Array, l1: Array) -> Array:
+    def _doubtful(self, reports: Array, solution: Solution, l1: Array, l2: Array) -> Array:
         """Which solutions the Gram matrix may be too coarse for."""
-        # A raised pivot is a tie between columns, and harmless, if a true dual point proves it.
-        pivot, provable = reports[:, PIVOT], (l1 > 0) & self.unpenalised.well_conditioned
-        tie = (pivot < 1e-13) & provable & (gap <= 1e-9 * self.y_sd**2)
-        shaky = (reports[:, STATUS] == OPTIMAL) & (pivot < 1e-9) & ~tie
+        curvature = reports[:, CURVATURE]
+        shaky = (reports[:, STATUS] == OPTIMAL) & (curvature < LEAST_CURVATURE)
+        # Tied columns leave the lasso many answers. Any will do, if the gap proves it.
+        if shaky.any() and self.unpenalised.well_conditioned:
+            objective = solution.loss + l1 * (np.abs(solution.coef) @ self.weights.l1_weights)
+            shaky &= ~(
+                (curvature < TIE) & (l1 > 0) & (l2 == 0) & (solution.gap <= PROVEN * objective)
+            )
         return np.asarray(shaky | (reports[:, STATUS] == STALLED))
 
     def _result(self, coef: Array, reports: Array, l1: Array, l2: Array) -> Solution:
@@ -249,11 +254,13 @@ class WorkingSet:
         targets = np.full(len(coef), self.target)
         loss = reports[:, LOSS].copy()
         inside = coef[:, columns]
-        size = yy + ((inside * self.centred.sd[columns]) ** 2).sum(axis=1)
+        scaled = np.abs(inside) * self.centred.sd[columns]
+        size = yy + (scaled**2).sum(axis=1)
         from_moments = self.whole or CovarianceSelection.suits(problem.data, size=0)
         if from_moments and (cancelled := loss <= 1e-6 * size).any():
             loss[cancelled] = problem.losses(coef[cancelled], targets[cancelled])
-        gap = np.where(np.isfinite(reports[:, GAP]), reports[:, GAP] + 16 * EPS * size, np.nan)
+        hidden = optimality.gap_error(scaled.sum(axis=1), self.y_sd)
+        gap = np.where(np.isfinite(reports[:, GAP]), reports[:, GAP] + hidden, np.nan)
         fitted_centre = (inside * self.centred.centre[columns]).sum(axis=1)
         intercept = self.centred.y_centre[self.target] - fitted_centre
         iterations = reports[:, ITERATIONS].astype(np.intp)
@@ -261,12 +268,12 @@ class WorkingSet:
         solution = Solution(
             "cd", coef, intercept, np.maximum(loss, 0.0), iterations, converged, gap
         )
-        doubtful = self._doubtful(reports, gap, l1)
+        doubtful = self._doubtful(reports, solution, l1, l2)
         solution.columns = None if self.whole or doubtful.any() else tuple(columns.tolist())
         if doubtful.any():
-            redo_carefully(
-                problem, self.target, columns, l1, l2, np.flatnonzero(doubtful), solution
-            )
+            rows = np.flatnonzero(doubtful).tolist()
+            penalties = {row: problem.penalty(l1[row], l2[row]) for row in rows}
+            solve_again(problem, self.target, columns, penalties, solution)
         if (reports[:, STATUS] == EXHAUSTED).any():
             solution.advice = (
                 "Coordinate descent stopped short of the optimum "

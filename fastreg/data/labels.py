@@ -1,0 +1,93 @@
+"""Labels of rows and columns. Where both sides have them, position alone is never trusted."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from .kinds import is_anndata, is_pandas, unwrapped
+
+Names = tuple[Any, ...]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The shapes and names of the caller's X and y, which results and options follow."""
+
+    p: int  # columns of X; where it has none, solvers see one column of zeros
+    single: bool  # whether y is a vector
+    feature_names: Names | None = None
+    target_names: Names | None = None
+
+
+def as_names(names: Any, what: str, way_out: str = "Rename them.") -> Names:
+    """A tuple of distinct names, as plain Python values."""
+    if isinstance(names, str | set | frozenset) or not isinstance(names, Iterable):
+        raise ValueError(f"{what} must be a sequence of names, but it is {names!r}.")
+    names = tuple(names.tolist() if hasattr(names, "tolist") else names)
+    if len(set(names)) < len(names):
+        repeated = [name for name, count in Counter(names).items() if count > 1]
+        raise ValueError(f"{what} has repeated names: {repeated[:10]}. {way_out}")
+    return names
+
+
+def positions(wanted: Sequence[Any], present: Sequence[Any], complaint: str) -> list[int]:
+    """Where each wanted name is among those present. The complaint leads a list of any absent."""
+    place = {name: at for at, name in enumerate(present)}
+    if absent := [name for name in wanted if name not in place]:
+        raise ValueError(f"{complaint}: {absent[:10]}.")
+    return [place[name] for name in wanted]
+
+
+def is_plain(index: Any) -> bool:
+    """Whether a pandas index is 0..n-1, as that of data which never had or have lost their own."""
+    return _is_numeric(index) and np.array_equal(index, np.arange(len(index)))
+
+
+def _is_numeric(index: Any) -> bool:
+    return index.inferred_type in ("integer", "floating")
+
+
+def _row_index(value: Any) -> Any:
+    value = unwrapped(value)
+    return value.index if is_pandas(value) else value.obs_names if is_anndata(value) else None
+
+
+def require_same_rows(**arguments: Any) -> None:
+    """Refuse arguments with a value for each row whose pandas indexes disagree."""
+    indexes = {
+        name: index
+        for name, value in arguments.items()
+        if type(value) is not np.ndarray and (index := _row_index(value)) is not None
+    }
+    for (name, index), (other_name, other) in combinations(indexes.items(), 2):
+        if len(index) == len(other) and not index.equals(other):  # lengths are checked elsewhere
+            _require_lost_index(name, _as_numbers(index), other_name, _as_numbers(other))
+
+
+def _as_numbers(index: Any) -> Any:
+    """AnnData turns row numbers into text."""
+    if index.inferred_type == "string":
+        with suppress(ValueError, TypeError, OverflowError):
+            return index.astype(np.int64)
+    return index
+
+
+def _require_lost_index(name: str, index: Any, other_name: str, other: Any) -> None:
+    """Allow differing indexes only if one is 0..n-1, and the other is no reordering of that."""
+    if index.equals(other):
+        return
+    plain = is_plain(index) or is_plain(other)
+    if plain and not all(_is_numeric(i) and is_plain(i.sort_values()) for i in (index, other)):
+        return
+    by_position = f"If the rows are already in the same order, pass {other_name}.to_numpy()."
+    by_label = f"Only if the labels identify the rows, pass {other_name}.loc[{name}.index]."
+    first, second = (by_position, by_label) if plain else (by_label, by_position)
+    raise ValueError(
+        f"The index of {name} differs from that of {other_name}: they begin {index[:5].tolist()} "
+        f"and {other[:5].tolist()}. {first} {second}"
+    )
