@@ -82,6 +82,12 @@ def ill_conditioned(X, y):
     return partial(fastreg.fit, np.column_stack([X, X[:, 0] + 1e-9 * y]), y)
 
 
+def inherited_rounding(X, y):
+    """Parts and their total as z-scores, dependent up to rounding that no longer shows."""
+    X = np.column_stack([300 + X, (300 + X).sum(axis=1)])
+    return partial(fastreg.fit, (X - X.mean(axis=0)) / X.std(axis=0), y)
+
+
 CASES = {
     "numpy_inverse": Case(baseline("inverse")),
     "numpy_solve": Case(baseline("solve"), (TINY, SMALL, MEDIUM, LARGE, BROAD)),
@@ -99,6 +105,7 @@ CASES = {
         lambda X, y: partial(fastreg.fit, X, y[:, None] + X[:, [0, 1] * 50]), (SMALL, MEDIUM)
     ),
     "ill_conditioned": Case(ill_conditioned, (TINY, MEDIUM)),
+    "inherited_rounding": Case(inherited_rounding, (SMALL, MEDIUM)),
     "ridge": Case(call("fit", l2=0.1, standardize=True), (TINY, MEDIUM, *WIDE)),
     **{
         name: Case(call("fit", solver=name), (TINY, MEDIUM))

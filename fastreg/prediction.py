@@ -23,7 +23,10 @@ def require_columns(count: int, p: int) -> None:
 
 def predict_rows(coef: Array, intercept: Any, names: Names | None, X: Any) -> Any:
     """`X @ coef + intercept`, where `coef` has the columns on its first axis."""
-    X, p = unwrapped(X), len(coef)
+    p = len(coef)
+    if type(X) is np.ndarray and X.ndim == 2 and X.shape[1] == p:  # where microseconds count
+        return _predict_chunk(coef, intercept, names, X)
+    X = unwrapped(X)
     X = real_array(X, "X") if isinstance(X, list | tuple) else X
     if p > 1 and isinstance(X, np.ndarray) and X.shape == (0,):
         X = np.empty((0, p))

@@ -49,7 +49,7 @@ def as_source(
 
 def read_features(X: Any, columns: Names | None = None, feature_names: Any = None) -> Table:
     """X with two axes. If it names its columns, `columns` picks them."""
-    table = _read_features(unwrapped(X), columns)
+    table = Table(_as_matrix(X)) if type(X) is np.ndarray else _read_features(unwrapped(X), columns)
     if feature_names is None:
         return table
     names, p = as_names(feature_names, "feature_names"), table.values.shape[1]
@@ -75,6 +75,8 @@ def _read_features(X: Any, columns: Names | None) -> Table:
 
 
 def _as_matrix(X: Any) -> Any:
+    if type(X) is np.ndarray and X.ndim == 2:  # the usual case, where microseconds count
+        return real_array(X, "X")
     X = _loaded(X, lazy=True)
     if is_on_disk(X) and len(X.shape) == 2:
         return opened(X)
@@ -97,12 +99,14 @@ def _picked(values: Any, names: Names, columns: Names | None) -> Table:
 
 def _loaded(value: Any, lazy: bool) -> Any:
     """A Dask Series as a Dask array if it may stay `lazy`, and otherwise as a pandas Series."""
-    if is_dask_series(value):
+    if value is not None and type(value) is not np.ndarray and is_dask_series(value):
         return value.to_dask_array(lengths=True) if lazy else value.compute()
     return value
 
 
 def _per_row(value: Any, name: str, lazy: bool, columns: Names | None = None) -> Table:
+    if type(value) is np.ndarray:
+        return Table(real_array(value, name))
     value = unwrapped(value)
     if lazy and is_dask(value):
         return Table(row_chunked(value))

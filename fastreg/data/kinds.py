@@ -12,7 +12,7 @@ def _library(value: Any) -> str:
 
 
 def _is_instance(value: Any, module: str, name: str) -> bool:
-    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+    return module in sys.modules and isinstance(value, getattr(sys.modules[module], name, ()))
 
 
 def unwrapped(value: Any) -> Any:

@@ -62,7 +62,9 @@ def require_same_rows(**arguments: Any) -> None:
     indexes = {
         name: index
         for name, value in arguments.items()
-        if type(value) is not np.ndarray and (index := _row_index(value)) is not None
+        if value is not None
+        and type(value) is not np.ndarray
+        and (index := _row_index(value)) is not None
     }
     for (name, index), (other_name, other) in combinations(indexes.items(), 2):
         if len(index) == len(other) and not index.equals(other):  # lengths are checked elsewhere

@@ -36,14 +36,14 @@ class Basis:
 
 class QR(DirectSolver):
     name = "qr"
-    always_svd = False
 
     def solve_smooth(self, problem: Problem, l2: float) -> Solution:
         root = triangle(problem)
-        bases = choose_bases(problem, root, l2, self.always_svd)
-        order = np.argsort(np.concatenate([basis.targets for basis in bases]))
-        solution = Solution.stack([self._solve(problem, l2, basis) for basis in bases]).take(order)
-        unpenalised = choose_bases(problem, root, 0.0, self.always_svd) if l2 else bases
+        bases = choose_bases(problem, root, l2)
+        solution = Solution.stack([self._solve(problem, l2, basis) for basis in bases])
+        if len(bases) > 1:
+            solution = solution.take(np.argsort(np.concatenate([b.targets for b in bases])))
+        unpenalised = choose_bases(problem, root, 0.0) if l2 else bases
         return describe(solution, max((b.factor for b in unpenalised), key=lambda f: f.rank))
 
     def _solve(self, problem: Problem, l2: float, basis: Basis) -> Solution:
@@ -65,7 +65,6 @@ class QR(DirectSolver):
 
 class SVD(QR):
     name = "svd"
-    always_svd = True
 
     def solve_triangle(self, factor: Factor, projected: Array) -> Array:
         U, values, Vt = scipy.linalg.svd(factor.L.T)
@@ -96,10 +95,10 @@ def accurate_factor(
     return basis.factor, basis.projected
 
 
-def choose_bases(problem: Problem, root: Array, l2: float, always_svd: bool) -> list[Basis]:
+def choose_bases(problem: Problem, root: Array, l2: float) -> list[Basis]:
     """Bases that cover the targets. There is one, unless they differ over doubtful columns."""
     columns = _Columns(problem, root, l2)
-    if not always_svd and (basis := columns.all_clear()):
+    if basis := columns.all_clear():
         return [basis]
     groups: dict[tuple[int, ...], list[int]] = {}
     for target in range(problem.data.k):
@@ -174,7 +173,7 @@ class _Columns:
 
     def _triangle(self, root: Array, columns: Array) -> Array:
         """The triangle of some columns of X, followed by Y."""
-        chosen = root[:, np.r_[columns, self.problem.data.p : root.shape[1]]]
+        chosen = root[:, np.concatenate([columns, np.arange(self.problem.data.p, root.shape[1])])]
         return Triangle.of(np.asfortranarray(chosen)).R if len(root) else chosen
 
 
