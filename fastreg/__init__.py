@@ -1,24 +1,28 @@
-"""Fast linear models with answers that can be trusted."""
+"""Fast linear models with answers that can be trusted.
+
+Every module whose name starts with an underscore is private. `docs/design.md` is their map.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from . import baselines
-from .api import cv, fit, loss_and_gradient, path
-from .data.thread_limits import thread_limit
-from .errors import ConvergenceWarning, DivergenceError, UnsuitableSolverError
-from .inference import Summary, summary
-from .race.report import Comparison
-from .race.run import compare
-from .results import CrossValidation, Fit, History, Path
-from .solvers.coordinate_descent import CoordinateDescent
-from .solvers.gradient_descent import GradientDescent
-from .solvers.minibatch import MiniBatch
-from .streaming import Moments
+from fastreg import baselines
+from fastreg._api.cv import cv
+from fastreg._api.fit import fit
+from fastreg._api.gradient import loss_and_gradient
+from fastreg._api.path import path
+from fastreg._compare.report import Comparison
+from fastreg._compare.run import compare
+from fastreg._errors import ConvergenceWarning, DivergenceError, UnsuitableSolverError
+from fastreg._planning.methods import CoordinateDescent, GradientDescent, MiniBatch
+from fastreg._runtime.thread_limits import thread_limit
+from fastreg.inference import Summary, summary
+from fastreg.results import CrossValidation, Fit, History, Path
+from fastreg.streaming import Moments
 
 if TYPE_CHECKING:
-    from . import estimators as estimators
-    from . import plot as plot
+    from fastreg import estimators as estimators
+    from fastreg import plot as plot
 
 __version__ = "0.1.0"
 __all__ = [
@@ -44,6 +48,10 @@ __all__ = [
     "summary",
     "thread_limit",
 ]
+
+# Tracebacks should name them as users do.
+for _error in (ConvergenceWarning, DivergenceError, UnsuitableSolverError):
+    _error.__module__ = __name__
 
 
 def __getattr__(name: str) -> Any:

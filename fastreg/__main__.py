@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from . import __version__
-from .race.contestants import KNOWN
-from .race.run import compare
+from fastreg import __version__
+from fastreg._compare.contestants import KNOWN
+from fastreg._compare.run import compare
 
 _EXAMPLES = """examples:
   fastreg                                        a sweep of shapes, in about 30 seconds

@@ -1,11 +1,54 @@
-"""The array conventions that every layer shares."""
+"""The types and array conventions that every layer shares."""
 
-from typing import Any, TypeAlias
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any, Literal, Protocol, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 Array: TypeAlias = NDArray[Any]
+Range: TypeAlias = tuple[int, int]  # start and stop
+Names: TypeAlias = tuple[Any, ...]
+
+
+class HasShape(Protocol):
+    """A sparse matrix, a data frame, an `AnnData`, or an array of Dask, h5py or zarr."""
+
+    @property
+    def shape(self) -> Any: ...
+
+
+class Fitted(Protocol):
+    """A `Fit`, as the layers below the results see it."""
+
+    @property
+    def coef(self) -> Array: ...
+    @property
+    def intercept(self) -> Any: ...
+    @property
+    def feature_names(self) -> Names | None: ...
+    @property
+    def target_names(self) -> Names | None: ...
+
+
+class Splitter(Protocol):
+    """A cross-validator of scikit-learn."""
+
+    def split(self, X: Any, y: Any) -> Iterable[tuple[ArrayLike, ArrayLike]]: ...
+
+
+# What the public functions take.
+Data: TypeAlias = ArrayLike | HasShape
+PerColumn: TypeAlias = ArrayLike | Mapping[Any, ArrayLike] | Fitted
+Bounds: TypeAlias = (
+    tuple[PerColumn | None, PerColumn | None] | Mapping[Any, tuple[float | None, float | None]]
+)
+Penalties: TypeAlias = ArrayLike | Literal["auto"]
+RowSet: TypeAlias = ArrayLike | slice
+FoldsLike: TypeAlias = int | Literal["loo"] | ArrayLike | Splitter | Iterable[tuple[RowSet, RowSet]]
+FeatureNames: TypeAlias = Iterable[Hashable]
+HistoryOption: TypeAlias = bool | Literal["loss"]
+Backend: TypeAlias = Literal["pandas", "polars"]
 
 
 def frozen(array: Array) -> Array:
@@ -16,3 +59,13 @@ def frozen(array: Array) -> Array:
 
 
 NONE = frozen(np.empty(0))  # tells a kernel that there are no weights, or no shift
+
+
+def dot(a: Array, b: Array) -> float:
+    """A dot product that avoids BLAS, whose threads would go on spinning beside our own."""
+    return float(np.einsum("j,j->", a, b))
+
+
+def row_dots(matrix: Array, vector: Array) -> Array:
+    """`matrix @ vector`, which avoids BLAS as `dot` does."""
+    return np.asarray(np.einsum("mj,j->m", matrix, vector))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ._types import Array
+from fastreg._types import Array
 
 
 def _normal_equations(X: Array, y: Array, l2: float) -> tuple[Array, Array]:
@@ -136,7 +136,8 @@ def coordinate_descent(
     X = np.asfortranarray(X, float)
     n, p = X.shape
     coef = np.zeros(p) if init is None else np.array(init, float)
-    residual, spread = y - X @ coef, np.einsum("ij,ij->j", X, X) / n
+    residual = y - X @ coef
+    spread = np.einsum("ij,ij->j", X, X) / n
     enough = tol * np.sqrt(np.mean(np.square(y)))
     for _ in range(max_iter):
         largest = 0.0

@@ -2,22 +2,25 @@
 
 from dataclasses import dataclass, replace
 from html import escape
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from ._types import Array
-from .data.inputs import as_source
-from .data.thread_limits import capped_blas
-from .export import column_names, labelled_rows
-from .fitting import run_fit
-from .options import as_problem
-from .problem import Controls, Problem
-from .results import Fit, ReadOnly
-from .sandwich import LEVERAGE_POWER, covariance_of_estimates
-from .solvers.factor import Factor
-from .solvers.qr import accurate_factor
-from .solvers.rank import Noise
+from fastreg._api.building import build_fit
+from fastreg._api.running import warn_of_worst
+from fastreg._export import column_names, labelled_rows
+from fastreg._inputs.options import as_problem
+from fastreg._inputs.sources import as_source
+from fastreg._runtime.thread_limits import capped_blas
+from fastreg._solvers.direct.identification import identified_terms, spans_constant
+from fastreg._solvers.direct.qr import accurate_factor
+from fastreg._solvers.direct.sandwich import LEVERAGE_POWER, covariance_of_estimates
+from fastreg._solvers.dispatch import solve
+from fastreg._solvers.problem import SolverOptions
+from fastreg._types import Array, Backend, Data, FeatureNames
+from fastreg.results import Fit, ReadOnly
+
+Robust: TypeAlias = bool | Literal["HC0", "HC1", "HC2", "HC3"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -75,7 +78,7 @@ class Summary(ReadOnly):
         # Format 1 took R² about zero whenever there was no row for an intercept.
         super().__setstate__({"uncentred": len(state["coef"]) == len(state["fit"].coef), **state})
 
-    def to_frame(self, backend: str = "pandas") -> Any:
+    def to_frame(self, backend: Backend = "pandas") -> Any:
         """Make a frame with the table's rows.
 
         Parameters
@@ -145,52 +148,17 @@ class Summary(ReadOnly):
         )
 
 
-def _identified(problem: Problem, factor: Factor) -> Array:
-    """For the intercept and each column: whether no dependence can change its coefficient.
-
-    A constant column beside the intercept takes the blame alone, and leaves the intercept as it is.
-    """
-    centred = problem.centred()
-    known, moves_intercept = centred.sd > 0, False
-    if factor.dependence:
-        columns, T = factor.dependence.columns, factor.dependence.combination
-        known[columns] = known[factor.basic[T.any(axis=1)]] = False
-        levels = Noise.of(problem, centred, problem.ridge(0), factor.largest).total
-        constant = centred.centre[columns] - centred.centre[factor.basic] @ T
-        beyond_noise = np.abs(constant) > 100 * (levels[columns] + levels[factor.basic] @ np.abs(T))
-        moves_intercept = (beyond_noise & T.any(axis=0)).any()
-    return np.append(not moves_intercept, known)
-
-
-def _condition(factor: Factor, p: int) -> float:
-    if factor.rank < p:
-        return np.inf
-    return float(np.linalg.cond(factor.L)) if p else 1.0
-
-
-def _about_mean(problem: Problem, factor: Factor) -> Problem | None:
-    """The problem with an intercept, if it has one or its columns span a constant."""
-    if problem.intercept:
-        return problem
-    # What the columns leave of a column of ones. It is too coarse to prove that nothing is left.
-    means = problem.data.statistics().mean[: problem.data.p]
-    if 1 - np.sum((factor.whitening(problem.data.p) @ means) ** 2) > max(1e-3, factor.error):
-        return None
-    centred = replace(problem, intercept=True)
-    return centred if accurate_factor(centred, 0.0)[0].rank < factor.rank else None
-
-
 @np.errstate(all="ignore")
 @capped_blas
 def summary(
-    X: Any,
-    y: Any,
+    X: Data,
+    y: Data,
     *,
     intercept: bool = True,
-    weights: Any = None,
-    robust: bool | str = False,
+    weights: Data | None = None,
+    robust: Robust = False,
     level: float = 0.95,
-    feature_names: Any = None,
+    feature_names: FeatureNames | None = None,
 ) -> Summary:
     """Fit least squares, with standard errors, t tests and confidence intervals.
 
@@ -212,32 +180,34 @@ def summary(
     """
     from scipy.special import stdtr, stdtrit
 
-    kind = {False: None, True: "HC3"}.get(robust, robust)  # type: ignore[arg-type]
-    if kind is not None and kind not in LEVERAGE_POWER:
-        raise ValueError(
-            f"robust must be True, False or one of {', '.join(LEVERAGE_POWER)}, not {robust!r}."
-        )
+    kind = _robust_kind(robust)
     if not 0 < level < 1:
         raise ValueError(f"level must be between 0 and 1, but it is {level}.")
     data, layout = as_source(X, y, weights, feature_names)
     if data.k > 1:
         raise ValueError(f"summary takes one target, but y has {data.k}. Call it on each.")
-    problem = as_problem(data, layout, intercept)
-    n = data.n = data.n if data.block else int(np.count_nonzero(data.row_weights()))
+    if weights is not None:  # lazy weights have not been counted yet
+        data.n = int(np.count_nonzero(data.row_weights()))
+    n = data.n
+    problem = as_problem(data, layout, intercept).with_gram()
     factor = accurate_factor(problem, 0.0)[0]
     if (dof := n - factor.rank - problem.intercept) < 1:
         raise ValueError(
             f"Standard errors need more than the {n} rows that X has, or fewer columns."
         )
-    fit = run_fit(problem, Controls(), replace(layout, single=True), 0, 0, "auto")
+    solution = solve(problem, 0.0, 0.0, SolverOptions())
+    warn_of_worst([solution])
+    fit = build_fit(problem, replace(layout, single=True), solution, 0.0, 0.0)
     rows = slice(not problem.intercept, 1 + layout.p)
-    coef, identified = np.append(fit.intercept, fit.coef)[rows], _identified(problem, factor)[rows]
-    covariance = covariance_of_estimates(problem, factor, fit, dof, kind)[rows, rows]
+    coef = np.append(fit.intercept, fit.coef)[rows]
+    identified = identified_terms(problem, factor)[rows]
+    covariance = covariance_of_estimates(problem, factor, solution, dof, kind)[rows, rows]
     covariance[~identified] = covariance[:, ~identified] = np.nan
     se = np.sqrt(covariance.diagonal())
     margin = stdtrit(dof, (1 + level) / 2) * se
-    about_mean = _about_mean(problem, factor)
-    unexplained = float(fit.loss / (about_mean or problem).centred().yy[0])
+    about_mean = problem.intercept or spans_constant(problem, factor)
+    total = problem.statistics.variance[data.p] if about_mean else problem.centred.yy[0]
+    unexplained = float(fit.loss / total)
     return Summary(
         names=("intercept", *map(str, column_names(layout.feature_names, layout.p)))[rows],
         coef=coef,
@@ -248,9 +218,9 @@ def summary(
         identified=identified,
         covariance=covariance,
         r2=1 - unexplained,
-        adjusted_r2=1 - unexplained * (n - bool(about_mean)) / dof,
+        adjusted_r2=1 - unexplained * (n - about_mean) / dof,
         sigma=(fit.loss * n / dof) ** 0.5,
-        condition=_condition(factor, layout.p),
+        condition=_condition(factor.L, factor.rank, layout.p),
         n=n,
         dof=dof,
         robust=kind,
@@ -258,3 +228,21 @@ def summary(
         fit=fit,
         uncentred=not about_mean,
     )
+
+
+def _robust_kind(robust: Any) -> str | None:
+    kind = {False: None, True: "HC3"}.get(robust, robust)
+    if kind is not None and kind not in LEVERAGE_POWER:
+        raise ValueError(
+            f"robust must be True, False or one of {', '.join(LEVERAGE_POWER)}, not {robust!r}."
+        )
+    return kind
+
+
+def _condition(L: Array, rank: int, p: int) -> float:
+    if rank < p:
+        return np.inf
+    if p == 0:
+        return 1.0
+    singular_values = np.linalg.svd(L, compute_uv=False)
+    return float(singular_values[0] / singular_values[-1])

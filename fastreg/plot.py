@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from ._types import Array
-from .data.convert import real_array
-from .data.inputs import read_features
-from .data.labels import Layout, require_same_rows
-from .options import in_column_order
-from .race.report import Record, problem_label
-from .results import CrossValidation, Fit, Path
+from fastreg._compare.report import Record, problem_label
+from fastreg._data.convert import real_array
+from fastreg._inputs.labels import Layout, require_same_rows
+from fastreg._inputs.options import in_column_order
+from fastreg._inputs.sources import read_features
+from fastreg._types import Array, Data, PerColumn
+from fastreg.results import CrossValidation, Fit, Path
 
 try:
     import matplotlib.pyplot as plt
@@ -102,10 +102,12 @@ def path(path: Path | CrossValidation, ax: Axes | None = None) -> Axes:
     _require_one_target(fits.coef, 2)
     ax = _axes(ax, ylabel="coefficient")
     penalties = _penalty_axis(ax, fits)
-    order, used = np.argsort(penalties), np.flatnonzero(fits.coef.any(axis=0))
+    order = np.argsort(penalties)
+    used = np.flatnonzero(fits.coef.any(axis=0))
     coef = fits.coef[np.ix_(order, used)]
     ranking = np.lexsort((-np.abs(coef).max(axis=0), -np.count_nonzero(coef, axis=0)))
-    named, others = ranking[:_NAMED_LINES], ranking[_NAMED_LINES:]
+    named = ranking[:_NAMED_LINES]
+    others = ranking[_NAMED_LINES:]
     if len(others):
         ax.plot(penalties[order], coef[:, others], color="0.8", linewidth=0.8)
     if len(named):
@@ -139,7 +141,7 @@ def cv(cv: CrossValidation, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def coefficients(fit: Fit, truth: Any = None, ax: Axes | None = None) -> Axes:
+def coefficients(fit: Fit, truth: PerColumn | None = None, ax: Axes | None = None) -> Axes:
     """Plot the fitted coefficients, beside the true ones if they are known.
 
     Parameters
@@ -153,7 +155,8 @@ def coefficients(fit: Fit, truth: Any = None, ax: Axes | None = None) -> Axes:
     Axes
     """
     _require_one_target(fit.coef, 1)
-    ax, columns = _axes(ax, xlabel="column", ylabel="coefficient"), np.arange(len(fit.coef))
+    ax = _axes(ax, xlabel="column", ylabel="coefficient")
+    columns = np.arange(len(fit.coef))
     ax.axhline(0, color="0.8", linewidth=0.8)
     ax.vlines(fit.support, 0, fit.coef[fit.support], linewidth=1)
     lines = ax.plot(columns, fit.coef, "o", markersize=4)
@@ -176,7 +179,9 @@ def coefficients(fit: Fit, truth: Any = None, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def predictions(fit: Fit, X: Any, y: Any, ax: Axes | None = None, *, column: Any = None) -> Axes:
+def predictions(
+    fit: Fit, X: Data, y: Data, ax: Axes | None = None, *, column: int | str | None = None
+) -> Axes:
     """Plot predictions over the data: against one column, or else observed against predicted.
 
     Parameters
@@ -194,15 +199,18 @@ def predictions(fit: Fit, X: Any, y: Any, ax: Axes | None = None, *, column: Any
     """
     _require_one_target(fit.coef, 1)
     require_same_rows(X=X, y=y)
-    predicted, y, names = np.asarray(fit.predict(X)), real_array(y, "y"), fit.feature_names
+    predicted = np.asarray(fit.predict(X))
+    y = real_array(y, "y")
+    names = fit.feature_names
     dots: dict[str, Any] = {"s": 12, "alpha": 0.6 if len(y) < 2000 else 0.1, "linewidths": 0}
     if column is not None or len(fit.coef) <= 2:
         values = real_array(read_features(X, names).values, "X")
         varying = np.flatnonzero(values.min(axis=0) != values.max(axis=0))
-        at = names.index(column) if names and column in names else column
+        at: Any = names.index(column) if names and column in names else column
         at = varying[0] if at is None and len(varying) == 1 else at
         if at is not None:
-            ax, order = _axes(ax, ylabel="y"), np.argsort(values[:, at])
+            ax = _axes(ax, ylabel="y")
+            order = np.argsort(values[:, at])
             ax.set_xlabel(str(names[at]) if names else f"x{at}", parse_math=False)
             observed = ax.scatter(values[:, at], y, **dots)
             (line,) = ax.plot(values[order, at], predicted[order], "C1")
@@ -235,7 +243,8 @@ def throughput(records: Iterable[Record], ax: Axes | None = None) -> Axes:
         xscale="log",
         yscale="log",
     )
-    varied, series = len({problem_label(record) for record in timed}) > 1, dict[str, list[Record]]()
+    varied = len({problem_label(record) for record in timed}) > 1
+    series = dict[str, list[Record]]()
     for record in timed:
         series.setdefault(record["solver"] + f" ({problem_label(record)})" * varied, []).append(
             record

@@ -1,18 +1,25 @@
-"""What the public functions return: small, read-only, and free of the data."""
+"""What the public functions return: small, read-only, and free of the data.
+
+Stored pickles name this module and these fields, so any new field needs a default.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from operator import index
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from ._types import Array, frozen
-from .data.block import Block, Models
-from .data.inputs import as_source
-from .data.labels import Layout
-from .export import as_frame, column_names, labelled_rows
-from .prediction import predict_rows, require_columns
+from fastreg._data.block import Block
+from fastreg._data.evaluation import Models
+from fastreg._export import as_frame, column_names, labelled_rows
+from fastreg._inputs.labels import Layout
+from fastreg._inputs.prediction import predict_rows, require_columns
+from fastreg._inputs.sources import as_source
+from fastreg._types import Array, Backend, Data, Names, frozen
+
+PerTarget: TypeAlias = Any  # a float, or with several targets an array with an item for each
+SHOWN_COLUMNS = 12  # in the text of a fit
 
 
 class ReadOnly:
@@ -70,7 +77,9 @@ class Fit(ReadOnly):
     l1, l2 : float
         The penalties.
     solver : str
-        The method that ran.
+        The family of the method that ran.
+    route : str
+        The algorithm that ran, and why it was chosen. It is empty in a fit stored by version 0.1.
     n_iter, passes : int
         Its iterations, and how often the data were read.
     converged : bool
@@ -89,28 +98,29 @@ class Fit(ReadOnly):
     """
 
     coef: Array
-    intercept: Any
-    loss: Any
-    objective: Any
-    l1: Any = 0.0
-    l2: Any = 0.0
+    intercept: PerTarget
+    loss: PerTarget
+    objective: PerTarget
+    l1: PerTarget = 0.0
+    l2: PerTarget = 0.0
     solver: str = "cholesky"
     n_iter: int = 1
     passes: int = 1
     converged: bool = True
-    gap: Any = None
+    gap: PerTarget | None = None
     rank: int | None = None
     condition: float | None = None
-    feature_names: tuple[Any, ...] | None = None
+    feature_names: Names | None = None
     history: History | None = None
-    target_names: tuple[Any, ...] | None = None
+    target_names: Names | None = None
+    route: str = ""
 
     @property
     def support(self) -> Array:
         """The indices of the columns with a non-zero coefficient, for any target."""
         return np.flatnonzero(self.coef.any(axis=1) if self.coef.ndim == 2 else self.coef)
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Data) -> Any:
         """Predict y.
 
         Parameters
@@ -126,7 +136,7 @@ class Fit(ReadOnly):
         return predict_rows(self.coef, self.intercept, self.feature_names, X)
 
     @np.errstate(all="ignore")
-    def score(self, X: Any, y: Any, weights: Any = None) -> Any:
+    def score(self, X: Data, y: Data, weights: Data | None = None) -> PerTarget:
         """Compute R², the share of the variance of y that the predictions explain.
 
         Parameters
@@ -139,7 +149,8 @@ class Fit(ReadOnly):
         float, or ndarray of shape (k,)
             For a constant y: 1 if it is predicted exactly, else 0.
         """
-        p, k = len(self.coef), np.size(self.intercept)
+        p = len(self.coef)
+        k = np.size(self.intercept)
         like = Layout(p, self.coef.ndim == 1, self.feature_names, self.target_names)
         data, layout = as_source(X, y, weights, like=like)
         require_columns(layout.p, p)
@@ -148,15 +159,14 @@ class Fit(ReadOnly):
         coef = np.zeros((k, data.p))
         coef[:, :p] = self.coef.T
         variance = data.total(Block.target_statistics).variance
-        loss = data.losses(
-            Models(coef, np.atleast_1d(self.intercept), np.zeros(data.p), np.arange(data.k))
-        )
+        models = Models(coef, np.atleast_1d(self.intercept), np.zeros(data.p), np.arange(k))
+        loss = data.evaluate_many(models, correlate=False).loss
         if not np.isfinite(loss).all():
-            data.total(Block.require_finite)
+            data.require_finite()
         score = 1 - np.divide(loss, variance, out=(loss > 0) * 1.0, where=variance > 0)
         return score if self.coef.ndim == 2 else float(score[0])
 
-    def to_frame(self, backend: str = "pandas") -> Any:
+    def to_frame(self, backend: Backend = "pandas") -> Any:
         """Make a table with a row for the intercept, and then one for each column of X.
 
         Parameters
@@ -176,7 +186,8 @@ class Fit(ReadOnly):
         return labelled_rows(terms, dict(zip(names, values.T, strict=True)), backend)
 
     def __repr__(self) -> str:
-        p, support = len(self.coef), self.support
+        p = len(self.coef)
+        support = self.support
         penalties = "".join(
             f", {name}={_show(value)}"
             for name in ("l1", "l2")
@@ -190,13 +201,13 @@ class Fit(ReadOnly):
         names = column_names(self.feature_names, p)
         rows = [
             ("intercept", self.intercept),
-            *((str(names[j]), self.coef[j]) for j in support[:12]),
+            *((str(names[j]), self.coef[j]) for j in support[:SHOWN_COLUMNS]),
         ]
         width = max(len(name) for name, _ in rows)
         lines = [f"  {name:<{width}}  {_show(value)}" for name, value in rows]
-        return "\n".join(
-            [head, *lines, *[f"  and {len(support) - 12:,} more"] * (len(support) > 12)]
-        )
+        if len(support) > SHOWN_COLUMNS:
+            lines.append(f"  and {len(support) - SHOWN_COLUMNS:,} more")
+        return "\n".join([head, *lines])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -211,7 +222,7 @@ class Path(ReadOnly):
     coef : ndarray of shape (penalties, p)
     intercept, loss, objective, gap, n_iter, converged : ndarray of shape (penalties,)
         As in `Fit`; `gap` is NaN where no bound is proven.
-    solver, passes, feature_names, target_names
+    solver, route, passes, feature_names, target_names
         As in `Fit`, for the whole path.
     """
 
@@ -226,8 +237,9 @@ class Path(ReadOnly):
     converged: Array
     solver: str
     passes: int
-    feature_names: tuple[Any, ...] | None
-    target_names: tuple[Any, ...] | None = None
+    feature_names: Names | None
+    target_names: Names | None = None
+    route: str = ""
 
     def __len__(self) -> int:
         return len(self.l1)
@@ -235,13 +247,10 @@ class Path(ReadOnly):
     def __iter__(self) -> Iterator[Fit]:
         return (self[at] for at in range(len(self)))
 
-    def __getitem__(self, at: Any) -> Fit:
+    def __getitem__(self, at: int | Array) -> Fit:
         """The fit at a position; with several targets, `at` may hold a position for each."""
-        pick = (
-            (at, ..., np.arange(self.coef.shape[2]))
-            if np.ndim(at) and self.coef.ndim == 3
-            else index(at)
-        )
+        one_each = np.ndim(at) > 0 and self.coef.ndim == 3
+        pick: Any = (at, ..., np.arange(self.coef.shape[2])) if one_each else index(at)
         intercept, loss, objective, gap = (
             _plain(a[pick]) for a in (self.intercept, self.loss, self.objective, self.gap)
         )
@@ -259,9 +268,10 @@ class Path(ReadOnly):
             None if np.isnan(gap).any() else gap,
             feature_names=self.feature_names,
             target_names=self.target_names,
+            route=self.route,
         )
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Data) -> Any:
         """Predict y at every penalty.
 
         Parameters
@@ -274,7 +284,7 @@ class Path(ReadOnly):
         """
         return predict_rows(np.moveaxis(self.coef, 1, 0), self.intercept, self.feature_names, X)
 
-    def to_frame(self, backend: str = "pandas") -> Any:
+    def to_frame(self, backend: Backend = "pandas") -> Any:
         """Make a table with a row for each penalty, or for each penalty and target.
 
         Parameters

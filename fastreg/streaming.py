@@ -2,31 +2,56 @@
 
 from copy import copy
 from dataclasses import asdict, replace
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
-from ._types import Array, frozen
-from .data.block import Block
-from .data.inputs import as_source
-from .data.labels import Layout
-from .data.summarised import Summarised
-from .data.sums import Statistics
-from .fitting import run_fit, run_path
-from .grids import GridRequest
-from .options import as_controls, as_problem
-from .problem import Controls, Problem
-from .progress import requested
-from .results import Fit, Path
+from fastreg._api.fit import run_fit
+from fastreg._api.path import run_path
+from fastreg._data.block import Block
+from fastreg._data.statistics import Statistics
+from fastreg._data.summarised import Summarised
+from fastreg._inputs.grids import GridRequest
+from fastreg._inputs.labels import Layout
+from fastreg._inputs.options import as_options, as_problem
+from fastreg._inputs.sources import as_source
+from fastreg._planning.methods import Solver
+from fastreg._runtime.progress import requested
+from fastreg._solvers.problem import Problem, SolverOptions
+from fastreg._types import (
+    Array,
+    Bounds,
+    Data,
+    FeatureNames,
+    HistoryOption,
+    Names,
+    Penalties,
+    PerColumn,
+    frozen,
+)
+from fastreg.results import Fit, Path
 
 FORMAT = 2  # of the pickled state
+
+
+class _Options(TypedDict, total=False):
+    """The further keywords of `fastreg.fit` that apply without rows."""
+
+    intercept: bool
+    standardize: bool
+    penalty_weights: PerColumn | None
+    bounds: Bounds | None
+    tol: float | None
+    max_iter: int | None
+    init: PerColumn | None
+    history: HistoryOption
 
 
 def _has_no_rows(value: Any) -> bool:
     if isinstance(value, list | tuple):
         return len(value) == 0
-    rows = getattr(value, "shape", ())[:1]
-    return len(rows) == 1 and isinstance(rows[0], int) and rows[0] == 0  # a lazy count is no int
+    rows = next(iter(getattr(value, "shape", ())), None)
+    return isinstance(rows, int) and rows == 0  # a lazy count is no int
 
 
 class Moments:
@@ -50,17 +75,24 @@ class Moments:
 
     def __init__(self) -> None:
         self.n = 0
-        self.feature_names: tuple[Any, ...] | None = None
-        self.target_names: tuple[Any, ...] | None = None
+        self.feature_names: Names | None = None
+        self.target_names: Names | None = None
         self._statistics: Statistics | None = None
-        self._p, self._single, self._rounding = 0, True, 0.0
+        self._p = 0
+        self._single = True
+        self._rounding = 0.0
 
     @property
     def _layout(self) -> Layout:
         return Layout(self._p, self._single, self.feature_names, self.target_names)
 
     def update(
-        self, X: Any, y: Any, weights: Any = None, *, feature_names: Any = None
+        self,
+        X: Data,
+        y: Data,
+        weights: Data | None = None,
+        *,
+        feature_names: FeatureNames | None = None,
     ) -> "Moments":
         """Add rows.
 
@@ -78,10 +110,14 @@ class Moments:
             return self
         data, layout = as_source(X, y, weights, feature_names, like=self._layout)
         data.require_room_for_gram()
-        chunk, found = Moments(), data.total(Block.statistics, True)
-        chunk._statistics = replace(found, weight=found.weight * data.weight_unit)
-        chunk.feature_names, chunk.target_names = layout.feature_names, layout.target_names
-        chunk.n, chunk._p, chunk._single = data.n, layout.p, layout.single
+        chunk = Moments()
+        statistics = data.total(Block.statistics, True)
+        chunk._statistics = replace(statistics, weight=statistics.weight * data.weight_unit)
+        chunk.feature_names = layout.feature_names
+        chunk.target_names = layout.target_names
+        chunk.n = data.n
+        chunk._p = layout.p
+        chunk._single = layout.single
         chunk._rounding = float(np.max(data.rounding))
         vars(self).update(vars(self + chunk))
         return self
@@ -102,7 +138,8 @@ class Moments:
                 "These Moments have different column names, or a different order of them."
             )
         merged = copy(self)
-        merged.n, merged._statistics = self.n + other.n, self._statistics + other._statistics
+        merged.n = self.n + other.n
+        merged._statistics = self._statistics + other._statistics
         merged.feature_names = self.feature_names or other.feature_names
         merged.target_names = self.target_names or other.target_names
         merged._rounding = max(self._rounding, other._rounding)
@@ -121,7 +158,8 @@ class Moments:
         return {**vars(self), "_statistics": statistics, "format": FORMAT}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        stored_format, statistics = state.pop("format"), state["_statistics"]
+        stored_format = state.pop("format")
+        statistics = state["_statistics"]
         if stored_format > FORMAT:
             raise ValueError("These Moments were stored by a newer fastreg. Upgrade to open them.")
         if stored_format == 1:
@@ -152,29 +190,25 @@ class Moments:
         columns = "" if self._statistics is None else f", {self._p:,} columns"
         return f"Moments({self.n:,} rows{columns})"
 
-    def _problem(
-        self,
-        intercept: bool = True,
-        standardize: bool = False,
-        penalty_weights: Any = None,
-        bounds: Any = None,
-        tol: float | None = None,
-        max_iter: int | None = None,
-        init: Any = None,
-        history: bool | str = False,
-    ) -> tuple[Problem, Controls]:
+    def _problem(self, solver: Solver, options: _Options) -> tuple[Problem, SolverOptions]:
+        if unknown := set(options) - set(_Options.__annotations__):
+            raise TypeError(f"Moments got unexpected keyword arguments: {sorted(unknown)}.")
         data = Summarised(self._known(), self.n, self._rounding)
-        problem = as_problem(data, self._layout, intercept, standardize, penalty_weights, bounds)
-        return problem, as_controls(data, self._layout, tol, max_iter, init, history)
+        given = options.get
+        penalty = given("standardize", False), given("penalty_weights"), given("bounds")
+        problem = as_problem(data, self._layout, given("intercept", True), *penalty)
+        limits = given("tol"), given("max_iter")
+        start = {"init": given("init"), "history": given("history", False)}
+        return problem, as_options(data, self._layout, solver, *limits, **start)
 
     def fit(
         self,
         *,
         l1: float = 0,
         l2: float = 0,
-        solver: Any = "auto",
+        solver: Solver = "auto",
         progress: bool | None = None,
-        **options: Any,
+        **options: Unpack[_Options],
     ) -> Fit:
         """Fit the rows seen so far.
 
@@ -192,22 +226,21 @@ class Moments:
         ConvergenceWarning
             If X is too ill-conditioned for one pass to give a sound answer.
         """
-        problem, controls = self._problem(**options)
         with requested(progress):
-            return run_fit(problem, controls, self._layout, l1, l2, solver)
+            return run_fit(*self._problem(solver, options), self._layout, l1, l2)
 
     def path(
         self,
         *,
-        l1: Any = None,
-        l2: Any = 0,
+        l1: Penalties | None = None,
+        l2: Penalties = 0,
         l1_ratio: float | None = None,
         n_penalties: int = 100,
         min_ratio: float | None = None,
         max_features: int | None = None,
-        solver: Any = "auto",
+        solver: Solver = "auto",
         progress: bool | None = None,
-        **options: Any,
+        **options: Unpack[_Options],
     ) -> Path:
         """Fit the rows seen so far at a sequence of penalties.
 
@@ -222,7 +255,6 @@ class Moments:
         """
         if options.get("history"):
             raise ValueError("A path has no history. Use fit for one penalty.")
-        request = GridRequest(l1, l2, l1_ratio, n_penalties, min_ratio)
-        problem, controls = self._problem(**options)
+        request = GridRequest(l1, l2, l1_ratio, n_penalties, min_ratio, max_features)
         with requested(progress):
-            return run_path(problem, controls, self._layout, request, solver, max_features)
+            return run_path(*self._problem(solver, options), self._layout, request)

@@ -9,7 +9,7 @@ from helpers import problem
 
 import fastreg
 from fastreg.__main__ import main
-from fastreg.race import measure
+from fastreg._compare import measure
 
 
 @pytest.fixture(autouse=True)

@@ -43,7 +43,7 @@ def test_links(page):
 
 def test_docstrings():
     assert all(getattr(fastreg, name).__doc__ for name in fastreg.__all__)
-    for module in (fastreg.api, fastreg.streaming, fastreg.data.thread_limits):
+    for module in (fastreg._api.fit, fastreg.streaming, fastreg._runtime.thread_limits):
         failed, tried = doctest.testmod(module)
         assert tried and not failed
 

@@ -13,8 +13,8 @@ from numpy.testing import assert_allclose
 
 import fastreg
 from bench import problems
-from fastreg.data.selection import CovarianceSelection
-from fastreg.data.sparse import Sparse
+from fastreg._data.sparse import Sparse
+from fastreg._planning import planner
 
 
 @pytest.mark.parametrize("shape", [(1500, 4000), (6000, 1500)])
@@ -161,8 +161,9 @@ def dummies_beside_a_huge_mean(n=4000, p=600):
 @pytest.mark.parametrize("options", [{}, {"intercept": False}, {"weights": np.arange(4000) % 3}])
 def test_paths_on_many_short_sparse_rows(form, outgrown, options, monkeypatch):
     if outgrown:
-        suits = staticmethod(lambda source, size: source.sparse and size <= 150)
-        monkeypatch.setattr(CovarianceSelection, "suits", suits)
+        monkeypatch.setattr(
+            planner, "keeps_covariances", lambda data, size: data.sparse and size <= 150
+        )
     X, y = dummies_beside_a_huge_mean()
     l1 = np.geomspace(1, 5e-4, 40)
     path, dense = (fastreg.path(held, y, l1=l1, **options) for held in (form(X), X))
@@ -175,6 +176,6 @@ def test_paths_on_many_short_sparse_rows(form, outgrown, options, monkeypatch):
 @pytest.mark.parametrize("shape", [(3, 5), (40, 30_000), (20_000, 60)])
 def test_the_other_sparse_format_is_scipys(form, shape):
     X = form(sp.random_array(shape, density=0.3, rng=0, dtype=np.float32))
-    ours, theirs = Sparse(X)._converted.matrix, X.T.asformat(X.format).T
+    ours, theirs = Sparse(X).other_format.matrix, X.T.asformat(X.format).T
     for part in ("indptr", "indices", "data"):
         np.testing.assert_array_equal(getattr(ours, part), getattr(theirs, part))

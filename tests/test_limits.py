@@ -9,9 +9,9 @@ from helpers import assert_near, peak_bytes, problem
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import fastreg
-from fastreg import cgroups, memory
-from fastreg.data import thread_limits
-from fastreg.data.thread_limits import thread_count
+from fastreg._runtime import cgroups, memory, thread_limits
+from fastreg._runtime.thread_limits import thread_count
+from fastreg._solvers.iterative.driver import iterate
 
 
 def blas_threads():
@@ -36,18 +36,18 @@ def test_thread_limit_works_whatever_the_blas(monkeypatch):
 
 
 @pytest.mark.skipif(not blas_threads(), reason="threadpoolctl cannot control this BLAS")
-def test_blas_limits_fastreg_and_is_capped_only_during_a_call():
+def test_blas_limits_fastreg_and_is_capped_only_during_a_call(monkeypatch):
     with threadpool_limits(1):
         assert thread_count() == 1
     before, seen = blas_threads(), []
 
-    class Watching(fastreg.GradientDescent):
-        def solve(self, *args):
-            seen.extend(blas.num_threads for blas in thread_limits._blas_libraries())
-            return super().solve(*args)
+    def watching(*args):
+        seen.extend(blas.num_threads for blas in thread_limits._blas_libraries())
+        return iterate(*args)
 
+    monkeypatch.setattr("fastreg._solvers.dispatch.iterate", watching)
     with fastreg.thread_limit(1):
-        fastreg.fit(*problem(20, 2), solver=Watching())
+        fastreg.fit(*problem(20, 2), solver="gd")
         assert set(seen) == {1} and blas_threads() == before
 
 

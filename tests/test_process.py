@@ -15,7 +15,7 @@ import scipy.sparse as sp
 from helpers import problem
 
 import fastreg
-from fastreg import progress
+from fastreg._runtime import progress
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="uses fork, signals or resource limits")
 GRADIENT = "print(fastreg.loss_and_gradient([[1.0], [2.0]], [0.0, 0.0], [2.0])[0])"
@@ -59,7 +59,7 @@ def test_after_a_fork():
 
 @pytest.mark.skipif((os.cpu_count() or 1) < 2, reason="needs two processors")
 def test_the_cpu_quota_and_the_limit_of_numba():
-    count = "print(fastreg.data.thread_limits.thread_count())"
+    count = "print(fastreg._runtime.thread_limits.thread_count())"
     # joblib reads a container's quota, and takes this variable as one.
     assert run(count, LOKY_MAX_CPU_COUNT="1") == "1"
     assert run(f"import numba; numba.set_num_threads(1); {count}") == "1"
@@ -94,7 +94,7 @@ def test_numba_may_rename_its_internal_classes(tmp_path):
     code = f"""
         caching.FunctionCache, codegen.JITCodeLibrary = hidden  # Numba itself still needs them
         {GRADIENT}
-        print([name for name in sys.modules if "kernels.numba_" in name])
+        print([name for name in sys.modules if "jit.numba_" in name])
     """
     assert run(code, before=rename, NUMBA_CACHE_DIR=str(tmp_path)).split() == ["10.0", "[]"]
     assert list(tmp_path.rglob("*.nbi"))
@@ -189,14 +189,15 @@ def test_the_cache_survives_races_damage_and_upgrades(install):
     for index in indexes:
         index.write_bytes(b"")
     assert run(GRADIENT, install, NUMBA_CACHE_DIR="") == "10.0"
-    callee = install / "fastreg" / "kernels" / "matvec.py"
+    callee = install / "fastreg" / "_kernels" / "linalg" / "matvec.py"
     callee.write_text(callee.read_text().replace("f0 = splat(", "f0 = splat(2 * "))
     assert run(GRADIENT, install, NUMBA_CACHE_DIR="") == "40.0"
 
 
 @linux
 def test_with_nowhere_to_write(install):
-    (install / "fastreg" / "kernels" / "__pycache__").touch()  # a file in the way stops root too
+    for package in (install / "fastreg" / "_kernels").rglob("__init__.py"):
+        package.with_name("__pycache__").touch()  # a file in the way stops root too
     nowhere = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], "/dev/null")
     assert run(GRADIENT, install, **nowhere) == "10.0"
 
@@ -223,7 +224,7 @@ def test_other_processors(name, features, lanes):
         year = np.arange(1990.0, 2025.0)[:, None] ** np.arange(1, 4)
         y = np.sin(year[:, 0])
         assert_near(fastreg.fit(year, y).coef, exact(year, y), 1e-12)
-        print(fastreg.kernels.simd.LANES)
+        print(fastreg._kernels.jit.simd.LANES)
     """
     assert run(
         code, Path(__file__).parent, NUMBA_CPU_NAME=name, NUMBA_CPU_FEATURES=features

@@ -17,7 +17,7 @@ from helpers import as_dask, assert_near, every_format, exact, peak_bytes, probl
 from numpy.testing import assert_allclose
 
 import fastreg
-from fastreg.data import on_disk
+from fastreg._runtime import memory
 
 X, y = problem(40, 3)
 FRAME = pd.DataFrame(X, columns=["area", "age", "floor"])
@@ -191,7 +191,7 @@ def stored(kind, values, folder):
 
 @pytest.mark.parametrize("kind", ["zarr", "h5py", "dense", "csr", "csc"])
 def test_data_in_files_give_the_same_answers(kind, tmp_path, monkeypatch):
-    monkeypatch.setattr(on_disk, "CHUNK_VALUES", 200)
+    monkeypatch.setattr(memory, "CHUNK_VALUES", 200)
     values, target = problem(100, 6, density=0.7)
     held = stored(kind, values, tmp_path)
     for call in [
@@ -212,7 +212,7 @@ def test_data_in_files_give_the_same_answers(kind, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("kind", ["zarr", "h5py", "csr"])
 def test_data_in_files_are_read_in_chunks(kind, tmp_path, monkeypatch):
-    monkeypatch.setattr(on_disk, "CHUNK_VALUES", 50_000)
+    monkeypatch.setattr(memory, "CHUNK_VALUES", 50_000)
     values, target = problem(50_000, 40)
     values[31_415, 9] = np.nan
     with pytest.raises(ValueError, match=r"row 31415, column ('gene)?9"):

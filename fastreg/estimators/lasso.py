@@ -7,11 +7,14 @@ import numpy as np
 from sklearn import linear_model
 from sklearn.model_selection import check_cv
 
-from .. import checks
-from .._types import Array
-from ..api import cv, fit, path
-from ..results import Fit
-from .base import LinearModel
+from fastreg import _checks as checks
+from fastreg._api.cv import cv
+from fastreg._api.fit import fit
+from fastreg._api.path import path
+from fastreg._inputs.options import non_negative_array
+from fastreg._types import Array, Data
+from fastreg.estimators._base import LinearModel
+from fastreg.results import Fit
 
 
 def _penalties(alpha: Any, l1_ratio: Any) -> dict[str, Any]:
@@ -49,19 +52,21 @@ class ElasticNet(_SparseModel, linear_model.ElasticNet):
     coef_, sparse_coef_, intercept_, n_iter_, dual_gap_
     """
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
+    def fit(
+        self, X: Data, y: Data, sample_weight: Data | None = None, check_input: bool = True
+    ) -> Self:
         """Fit X and y, with any weight for each row, and return the estimator."""
-        X, y, options = self._prepare(X, y, sample_weight)
+        features, target, options = self._prepare(X, y, sample_weight)
         if (
             self.warm_start
             and hasattr(self, "coef_")
-            and self.coef_.T.shape == X.shape[1:] + y.shape[1:]
+            and self.coef_.T.shape == features.shape[1:] + target.shape[1:]
         ):
             options["init"] = self.coef_.T
         self._keep_fit(
             fit(
-                X,
-                y,
+                features,
+                target,
                 **_penalties(checks.non_negative(self.alpha, "alpha"), self.l1_ratio),
                 **options,
             )
@@ -90,22 +95,24 @@ class _CrossValidated(_SparseModel):
     def _grids(self, X: Any, y: Array, ratios: Array, options: dict[str, Any]) -> Array:
         """A row of alphas for each ratio."""
         if not isinstance(self._alphas_asked, Integral):
-            given = checks.non_negative_array(self._alphas_asked, "alphas")
+            given = non_negative_array(self._alphas_asked, "alphas")
             return np.tile(np.sort(given)[::-1], (len(ratios), 1))
         if not ratios.all():
             raise ValueError("An automatic grid needs l1_ratio above 0. Give alphas.")
         top = path(X, y, n_penalties=1, **options).l1[0]
         return np.outer(top / (2 * ratios), np.geomspace(1, self.eps, int(self._alphas_asked)))
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
+    def fit(self, X: Data, y: Data, sample_weight: Data | None = None, **params: Any) -> Self:
         """Choose the penalty, fit all rows with it, and return the estimator."""
-        X, y, options = self._prepare(X, y, sample_weight)
+        features, target, options = self._prepare(X, y, sample_weight)
         routed = self._routed(options["weights"], params)
-        folds = list(check_cv(self.cv).split(X, y, **(routed.splitter.split if routed else {})))
+        folds = list(
+            check_cv(self.cv).split(features, target, **(routed.splitter.split if routed else {}))
+        )
         ratios = np.atleast_1d(getattr(self, "l1_ratio", 1.0))
-        alphas = self._grids(X, y, ratios, options)
+        alphas = self._grids(features, target, ratios, options)
         runs = [
-            cv(X, y, folds=folds, **_penalties(row, ratio), **options)
+            cv(features, target, folds=folds, **_penalties(row, ratio), **options)
             for row, ratio in zip(alphas, ratios, strict=True)
         ]
         errors = np.array([run.fold_error.T for run in runs])

@@ -8,15 +8,14 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import GridSearchCV
 
-from .. import checks
-from .._types import Array
-from ..api import fit
-from ..data.inputs import as_source
-from ..data.thread_limits import capped_blas
-from ..fitting import LeftOutRidge
-from ..options import as_problem
-from ..streaming import Moments
-from .base import LinearModel, total_weight
+from fastreg._api.fit import fit
+from fastreg._api.validation import LeftOutRidge
+from fastreg._inputs.options import as_problem, non_negative_array
+from fastreg._inputs.sources import as_source
+from fastreg._runtime.thread_limits import capped_blas
+from fastreg._types import Array, Data
+from fastreg.estimators._base import LinearModel, total_weight
+from fastreg.streaming import Moments
 
 
 class LinearRegression(LinearModel, linear_model.LinearRegression):
@@ -37,13 +36,16 @@ class LinearRegression(LinearModel, linear_model.LinearRegression):
         Of the centred X, if it is dense and `positive` is false.
     """
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Data, y: Data, sample_weight: Data | None = None) -> Self:
         """Fit X and y, with any weight for each row, and return the estimator."""
-        X, y, options = self._prepare(X, y, sample_weight)
-        result = fit(X, y, **options)
+        features, target, options = self._prepare(X, y, sample_weight)
+        result = fit(features, target, **options)
         self._keep(result.coef, result.intercept, flatten=False)
-        if isinstance(X, np.ndarray) and not self.positive:
-            self.rank_, self.singular_ = result.rank, self._singular_values(X, options["weights"])
+        if isinstance(features, np.ndarray) and not self.positive:
+            self.rank_, self.singular_ = (
+                result.rank,
+                self._singular_values(features, options["weights"]),
+            )
         return self
 
     @capped_blas
@@ -63,7 +65,7 @@ class LinearRegression(LinearModel, linear_model.LinearRegression):
 class _RidgeModel(LinearModel):
     def _fit_at(self, alpha: Any, X: Any, y: Array, options: dict[str, Any]) -> str:
         """Fit at one alpha, or at one for each target; return the solver that ran."""
-        l2 = checks.non_negative_array(alpha, "alpha").ravel() / total_weight(y, options)
+        l2 = non_negative_array(alpha, "alpha").ravel() / total_weight(y, options)
         if len(l2) == 1:
             result = fit(X, y, l2=l2[0], **options)
             self._keep(result.coef, result.intercept)
@@ -72,10 +74,12 @@ class _RidgeModel(LinearModel):
             raise ValueError(
                 f"alpha must be one number, or one for each target, but has {len(l2)}."
             )
-        coef, intercept = np.empty((X.shape[1], len(l2))), np.empty(len(l2))
+        coef = np.empty((X.shape[1], len(l2)))
+        intercept = np.empty(len(l2))
         for value in np.unique(l2):
             result = fit(X, y[:, l2 == value], l2=value, **options)
-            coef[:, l2 == value], intercept[l2 == value] = result.coef, result.intercept
+            coef[:, l2 == value] = result.coef
+            intercept[l2 == value] = result.intercept
         self._keep(coef, intercept)
         return result.solver
 
@@ -98,7 +102,7 @@ class Ridge(_RidgeModel, linear_model.Ridge):
     coef_, intercept_, n_iter_, solver_
     """
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Data, y: Data, sample_weight: Data | None = None) -> Self:
         """Fit X and y, with any weight for each row, and return the estimator."""
         self.solver_ = self._fit_at(self.alpha, *self._prepare(X, y, sample_weight))
         self.n_iter_ = 1
@@ -133,34 +137,35 @@ class RidgeCV(_RidgeModel, linear_model.RidgeCV):
     coef_, intercept_, alpha_, best_score_, cv_results_
     """
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
+    def fit(self, X: Data, y: Data, sample_weight: Data | None = None, **params: Any) -> Self:
         """Choose alpha, fit all rows with it, and return the estimator."""
-        X, y, options = self._prepare(X, y, sample_weight)
-        alphas = checks.non_negative_array(self.alphas, "alphas").ravel()
+        features, target, options = self._prepare(X, y, sample_weight)
+        alphas = non_negative_array(self.alphas, "alphas").ravel()
         weights = options["weights"]
         routed = self._routed(weights, params)
         given = params if weights is None else {**params, "sample_weight": weights}
         if self.cv is None:
-            if len(y) < 2:
+            if len(target) < 2:
                 raise ValueError("Leave-one-out needs more than 1 sample.")
-            problem = as_problem(*as_source(X, y, weights), self.fit_intercept)
+            problem = as_problem(*as_source(features, target, weights), self.fit_intercept)
             left_out = LeftOutRidge(problem, alphas)
             for_scorer = routed.scorer.score if routed else given
-            scores = self._left_out_scores(left_out.residuals, y, weights, for_scorer)
+            scores = self._left_out_scores(left_out.residuals, target, weights, for_scorer)
         elif self.store_cv_results or self.alpha_per_target:
             raise ValueError("store_cv_results and alpha_per_target need cv=None.")
         else:
-            scores = self._fold_scores(X, y, alphas, given)
+            scores = self._fold_scores(features, target, alphas, given)
         if np.isnan(scores).all(axis=0).any():
             raise ValueError("The score of every alpha is NaN, so none can be chosen.")
         best = np.nanargmax(scores, axis=0)
-        self.alpha_, self.best_score_ = alphas[best], np.nanmax(scores, axis=0)
+        self.alpha_ = alphas[best]
+        self.best_score_ = np.nanmax(scores, axis=0)
         self.alpha_ = self.alpha_.item() if self.alpha_.size == 1 else self.alpha_
-        if self.cv is None and y.ndim == 1 and self.alpha_ > 0:
+        if self.cv is None and target.ndim == 1 and self.alpha_ > 0:
             solution = left_out.solve(int(best))
             self._keep(solution.coef[0], solution.intercept[0])
         else:
-            self._fit_at(self.alpha_, X, y, options)
+            self._fit_at(self.alpha_, features, target, options)
         return self
 
     def _fold_scores(self, X: Any, y: Array, alphas: Array, metadata: dict[str, Any]) -> Array:
@@ -184,7 +189,8 @@ class RidgeCV(_RidgeModel, linear_model.RidgeCV):
                 results *= weights[:, None, None]
             scores = -results.mean(axis=0) if apart else -results.mean(axis=0).mean(axis=1)
         else:
-            results, scorer = targets[:, None] - results, check_scoring(self, self.scoring)
+            results = targets[:, None] - results
+            scorer = check_scoring(self, self.scoring)
             picks: Any = range(targets.shape[1]) if apart else [0 if y.ndim == 1 else slice(None)]
             scores = np.array(
                 [

@@ -1,0 +1,131 @@
+"""`fastreg.cv`."""
+
+from fastreg._api.building import build_path
+from fastreg._api.running import guarded, warn_of_worst
+from fastreg._api.validation import Validator, choose, mean_over_folds
+from fastreg._data.statistics import checked, pooled
+from fastreg._inputs.folds import Folds, as_folds
+from fastreg._inputs.grids import GridRequest
+from fastreg._inputs.labels import Layout, require_same_rows
+from fastreg._inputs.options import as_options, as_problem
+from fastreg._inputs.sources import as_source
+from fastreg._planning.methods import Solver
+from fastreg._planning.planner import plan_eigen, plan_validation
+from fastreg._runtime.progress import requested
+from fastreg._solvers.direct.spectral import decompose
+from fastreg._solvers.paths import Grid, PathSolver
+from fastreg._solvers.problem import Problem, SolverOptions
+from fastreg._types import (
+    Array,
+    Bounds,
+    Data,
+    FeatureNames,
+    FoldsLike,
+    Penalties,
+    PerColumn,
+)
+from fastreg.results import CrossValidation, Path
+
+
+def cv(
+    X: Data,
+    y: Data,
+    *,
+    folds: FoldsLike = 5,
+    seed: int | None = 0,
+    l1: Penalties | None = None,
+    l2: Penalties = 0,
+    l1_ratio: float | None = None,
+    n_penalties: int = 100,
+    min_ratio: float | None = None,
+    max_features: int | None = None,
+    intercept: bool = True,
+    weights: Data | None = None,
+    standardize: bool = False,
+    penalty_weights: PerColumn | None = None,
+    bounds: Bounds | None = None,
+    solver: Solver = "auto",
+    tol: float | None = None,
+    max_iter: int | None = None,
+    init: PerColumn | None = None,
+    progress: bool | None = None,
+    feature_names: FeatureNames | None = None,
+) -> CrossValidation:
+    """Choose a penalty by cross-validation.
+
+    The errors equal those of calling `fit` on each training set at the same penalties.
+
+    Parameters
+    ----------
+    X, y
+        As for `fit`.
+    folds : int, "loo", array of shape (n,), splitter, or (train, test) pairs, default 5
+        A number of shuffled folds; leave-one-out; a label for each row; a scikit-learn splitter; or
+        row numbers, where train need not be the complement of test.
+    seed : int, default 0
+        Seeds the shuffle.
+    l1, l2, l1_ratio, n_penalties, min_ratio, max_features
+        As for `path`. The penalties are chosen once, on all rows.
+    intercept, weights, standardize, penalty_weights, bounds, feature_names
+        As for `fit`.
+    solver, tol, max_iter, init, progress
+        As for `fit`.
+
+    Returns
+    -------
+    CrossValidation
+    """
+    request = GridRequest(l1, l2, l1_ratio, n_penalties, min_ratio, max_features)
+    data, layout = as_source(X, y, weights, feature_names)
+    problem = as_problem(data, layout, intercept, standardize, penalty_weights, bounds)
+    options = as_options(data, layout, solver, tol, max_iter, init=init)
+    require_same_rows(X=X, y=y, weights=weights, folds=folds)
+    splits = as_folds(folds, len(data.row_weights()), seed, X, y)
+    with requested(progress):
+        return _run_cv(problem, options, layout, request, splits)
+
+
+@guarded
+def _run_cv(
+    problem: Problem, options: SolverOptions, layout: Layout, request: GridRequest, folds: Folds
+) -> CrossValidation:
+    task = problem.task(options, request.has_l1, True, request.count)
+    plan = plan_validation(
+        problem.profile, task, folds.count, folds.labels is not None, folds.leave_one_out
+    )
+    fold_moments = None
+    if plan.shared_moments:
+        assert folds.labels is not None
+        fold_moments = problem.data.group_statistics(folds.labels, folds.count)
+        of_all_rows = pooled(fold_moments)
+        assert of_all_rows is not None
+        problem = problem.on(problem.data.with_statistics(checked(of_all_rows)))
+    validator = Validator(problem, folds, options, fold_moments)
+    solver = PathSolver.of(problem, options, request.has_l1, request.count)
+    grid = request.grid(solver.problem)
+    if plan.closed_form:
+        eigen = plan_eigen(problem.profile)
+        decompositions = list(decompose(solver.problem, eigen, grid.l2))
+        reached, solutions = solver.solve(grid, request.max_features, decompositions)
+        if len(reached) < len(grid):
+            decompositions = list(decompose(solver.problem, eigen, reached.l2))
+        errors, fold_weights = validator.closed_form(reached, decompositions)
+    else:
+        reached, solutions = solver.solve(grid, request.max_features)
+        errors, fold_weights = validator.refit(reached)
+    warn_of_worst(solutions + validator.stopped_short)
+    path = build_path(solver.problem, layout, reached, solutions)
+    return _build_result(path, errors, fold_weights, layout)
+
+
+def _build_result(
+    path: Path, errors: Array, fold_weights: Array, layout: Layout
+) -> CrossValidation:
+    error, error_se = mean_over_folds(errors, fold_weights)
+    choices = choose(Grid(path.l1, path.l2), error, error_se)
+    best, one_se = (int(at[0]) if layout.single else at for at in choices)
+    if layout.single:
+        error = error[..., 0]
+        error_se = error_se[..., 0]
+        errors = errors[..., 0]
+    return CrossValidation(error, error_se, errors, path, path[best], path[one_se], best, one_se)

@@ -1,0 +1,119 @@
+"""`fastreg.fit`. Its docstring describes the keywords that the other functions share."""
+
+from fastreg import _checks as checks
+from fastreg._api.building import build_fit
+from fastreg._api.running import guarded, warn_of_worst
+from fastreg._api.shortcut import NUMBERS, small_fit
+from fastreg._inputs.labels import Layout
+from fastreg._inputs.options import as_options, as_problem
+from fastreg._inputs.sources import as_source
+from fastreg._planning.methods import Solver
+from fastreg._runtime.progress import requested
+from fastreg._solvers.dispatch import solve
+from fastreg._solvers.problem import Problem, SolverOptions
+from fastreg._types import (
+    Bounds,
+    Data,
+    FeatureNames,
+    HistoryOption,
+    PerColumn,
+)
+from fastreg.results import Fit
+
+
+def fit(
+    X: Data,
+    y: Data,
+    *,
+    l1: float = 0,
+    l2: float = 0,
+    intercept: bool = True,
+    weights: Data | None = None,
+    standardize: bool = False,
+    penalty_weights: PerColumn | None = None,
+    bounds: Bounds | None = None,
+    solver: Solver = "auto",
+    tol: float | None = None,
+    max_iter: int | None = None,
+    init: PerColumn | None = None,
+    history: HistoryOption = False,
+    progress: bool | None = None,
+    feature_names: FeatureNames | None = None,
+) -> Fit:
+    """Fit least squares, ridge, lasso or elastic net.
+
+    Minimises ``mean((X @ coef + intercept - y)**2) + l1 * sum(|coef|) + l2 * sum(coef**2)``.
+
+    Parameters
+    ----------
+    X : array, sparse matrix, data frame or AnnData of shape (n, p), or (n,) for one column
+        The array may be a memory map, or belong to Dask, h5py or zarr.
+    y : array of shape (n,), or (n, k) for k independent targets
+        If X, y and `weights` have pandas indexes, those must agree.
+    l1, l2 : float, default 0
+        The penalties.
+    intercept : bool, default True
+        Fit an intercept. It is never penalised.
+    weights : array of shape (n,), optional
+        Weigh the mean: a weight of 2 equals a repeated row.
+    standardize : bool, default False
+        Penalise ``coef * sd``. `coef`, `init` and `bounds` stay in the caller's units.
+    penalty_weights : array of shape (p,), Series or dict, optional
+        Multiply both penalties, by column. Zero leaves a column unpenalised. If X has column
+        names, a Series or a dict is matched to them, here and in `bounds` and `init`.
+    bounds : (low, high), or a dict of such pairs, optional
+        Numbers, or one for each column. ``(0, np.inf)`` is non-negative least squares.
+    solver : str or solver object, default "auto"
+        "cholesky", "qr", "svd", "cg", "gd", "sgd" or "cd"; or a `GradientDescent`, `MiniBatch` or
+        `CoordinateDescent`.
+    tol : float, optional
+        Stop once the objective is within this share of the optimum. Zero runs exactly `max_iter`
+        iterations, with no warning.
+    max_iter : int, optional
+    init : array of shape (p,) or (p, k), Series, dict or Fit, optional
+        Where iterations start.
+    history : bool or "loss", default False
+        Record each iteration in ``Fit.history``.
+    progress : bool, optional
+        Show a bar. By default one appears after two seconds on a terminal or in a notebook.
+    feature_names : sequence, optional
+        Names for the columns of an array or a sparse matrix.
+
+    Returns
+    -------
+    Fit
+
+    Warns
+    -----
+    ConvergenceWarning
+        If the fit stops short of the optimum.
+
+    Examples
+    --------
+    >>> fit([[0.0], [1.0], [2.0]], [1.0, 3.0, 5.0]).coef
+    array([2.])
+    """
+    if (
+        type(l1) in NUMBERS
+        and type(l2) in NUMBERS
+        and type(intercept) is bool
+        and l1 == 0
+        and solver in ("auto", "cholesky")
+        and standardize is history is False
+        and penalty_weights is bounds is tol is max_iter is init is feature_names is None
+    ) and (result := small_fit(X, y, weights, l2, intercept)):
+        return result
+    data, layout = as_source(X, y, weights, feature_names)
+    problem = as_problem(data, layout, intercept, standardize, penalty_weights, bounds)
+    options = as_options(data, layout, solver, tol, max_iter, init=init, history=history)
+    with requested(progress):
+        return run_fit(problem, options, layout, l1, l2)
+
+
+@guarded
+def run_fit(problem: Problem, options: SolverOptions, layout: Layout, l1: float, l2: float) -> Fit:
+    l1 = checks.non_negative(l1, "l1")
+    l2 = checks.non_negative(l2, "l2")
+    solution = solve(problem, l1, l2, options)
+    warn_of_worst([solution])
+    return build_fit(problem, layout, solution, l1, l2)

@@ -1,0 +1,73 @@
+"""`fastreg.loss_and_gradient`."""
+
+from typing import Any
+
+import numpy as np
+
+from fastreg import _checks as checks
+from fastreg._api.shortcut import NUMBERS, small_gradient
+from fastreg._data.evaluation import Evaluation, Point
+from fastreg._data.source import Source
+from fastreg._inputs.labels import Layout
+from fastreg._inputs.options import in_column_order, in_target_order, is_fit
+from fastreg._inputs.sources import as_source
+from fastreg._types import (
+    Array,
+    Data,
+    PerColumn,
+)
+
+
+def loss_and_gradient(
+    X: Data, y: Data, coef: PerColumn, *, l2: float = 0, weights: Data | None = None
+) -> tuple[Any, Array]:
+    """Compute ``mean((X @ coef - y)**2) + l2 * sum(coef**2)`` and its gradient, in one read of X.
+
+    Parameters
+    ----------
+    X, y, l2, weights
+        As for `fit`. X is used as given, with no intercept.
+    coef : array of shape (p,), or (p, k) for k targets
+
+    Returns
+    -------
+    value : float, or ndarray of shape (k,)
+    gradient : ndarray of the shape of `coef`
+    """
+    plain = type(X) is np.ndarray and weights is None and type(l2) in NUMBERS
+    if plain and (result := small_gradient(X, y, coef, l2)):
+        return result
+    return _run_gradient(*as_source(X, y, weights), coef, checks.non_negative(l2, "l2"))
+
+
+@np.errstate(all="ignore")
+def _run_gradient(data: Source, layout: Layout, given: PerColumn, l2: float) -> tuple[Any, Array]:
+    coef = _as_rows(given, layout, data)
+    uncentred = np.zeros(data.p)
+    state = Evaluation.joined(
+        [data.evaluate(t, uncentred, Point.of(row, 0.0)) for t, row in enumerate(coef)]
+    )
+    if not np.isfinite(state.loss).all():
+        data.require_finite()
+        if not np.isfinite(coef).all():
+            raise ValueError("coef contains NaN or infinity.")
+    value = state.loss
+    gradient = -2 * state.correlation
+    if l2:
+        value = value + l2 * (coef**2).sum(axis=1)
+        gradient += 2 * l2 * coef
+    gradient = gradient[:, : layout.p]
+    return (float(value[0]), gradient[0]) if layout.single else (value, gradient.T)
+
+
+def _as_rows(given: PerColumn, layout: Layout, data: Source) -> Array:
+    """A row of coefficients for each target."""
+    if is_fit(given):
+        raise ValueError("coef is a Fit, whose intercept would be lost. Pass its .coef.")
+    coef = in_target_order(in_column_order(given, layout, "coef"), given, layout)
+    shape = (layout.p,) if layout.single else (layout.p, data.k)
+    if coef.shape != shape:
+        raise ValueError(f"coef must have shape {shape}, but its shape is {coef.shape}.")
+    rows = np.zeros((data.k, data.p))
+    rows[:, : layout.p] = coef.T
+    return rows

@@ -1,0 +1,87 @@
+"""`fastreg.path`."""
+
+from fastreg._api.building import build_path
+from fastreg._api.running import guarded, warn_of_worst
+from fastreg._inputs.grids import GridRequest
+from fastreg._inputs.labels import Layout
+from fastreg._inputs.options import as_options, as_problem
+from fastreg._inputs.sources import as_source
+from fastreg._planning.methods import Solver
+from fastreg._runtime.progress import requested
+from fastreg._solvers.paths import PathSolver
+from fastreg._solvers.problem import Problem, SolverOptions
+from fastreg._types import (
+    Bounds,
+    Data,
+    FeatureNames,
+    Penalties,
+    PerColumn,
+)
+from fastreg.results import Path
+
+
+def path(
+    X: Data,
+    y: Data,
+    *,
+    l1: Penalties | None = None,
+    l2: Penalties = 0,
+    l1_ratio: float | None = None,
+    n_penalties: int = 100,
+    min_ratio: float | None = None,
+    max_features: int | None = None,
+    intercept: bool = True,
+    weights: Data | None = None,
+    standardize: bool = False,
+    penalty_weights: PerColumn | None = None,
+    bounds: Bounds | None = None,
+    solver: Solver = "auto",
+    tol: float | None = None,
+    max_iter: int | None = None,
+    init: PerColumn | None = None,
+    progress: bool | None = None,
+    feature_names: FeatureNames | None = None,
+) -> Path:
+    """Fit at a sequence of penalties: by default the lasso, on an automatic grid.
+
+    Parameters
+    ----------
+    X, y
+        As for `fit`.
+    l1, l2 : float, sequence or "auto"
+        Sequences pair up, in the order given. `l1` defaults to "auto", or to 0 if `l2` is a grid.
+    l1_ratio : float, optional
+        Tie `l2` to `l1` as scikit-learn does: ``l2 = l1 * (1 - l1_ratio) / (2 * l1_ratio)``.
+    n_penalties : int, default 100
+        The length of an automatic grid, which is geometric.
+    min_ratio : float, optional
+        Its last value over its first. For `l1` the first is the smallest that zeroes every
+        penalised coefficient, and the default ratio is 1e-3 if n > p, else 1e-2. By default the
+        grid goes further if a column in far larger units than the rest sets its first value.
+    max_features : int, optional
+        End the path at the first penalty with at least this many non-zero coefficients.
+    intercept, weights, standardize, penalty_weights, bounds, feature_names
+        As for `fit`.
+    solver, tol, max_iter, init, progress
+        As for `fit`.
+
+    Returns
+    -------
+    Path
+    """
+    request = GridRequest(l1, l2, l1_ratio, n_penalties, min_ratio, max_features)
+    data, layout = as_source(X, y, weights, feature_names)
+    problem = as_problem(data, layout, intercept, standardize, penalty_weights, bounds)
+    options = as_options(data, layout, solver, tol, max_iter, init=init)
+    with requested(progress):
+        return run_path(problem, options, layout, request)
+
+
+@guarded
+def run_path(
+    problem: Problem, options: SolverOptions, layout: Layout, request: GridRequest
+) -> Path:
+    solver = PathSolver.of(problem, options, request.has_l1, request.count)
+    grid, solutions = solver.solve(request.grid(solver.problem), request.max_features)
+    warn_of_worst(solutions)
+    return build_path(solver.problem, layout, grid, solutions)

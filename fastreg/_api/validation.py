@@ -1,0 +1,182 @@
+"""Held-out errors: by refitting each fold, from shared moments, or in closed form."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import product
+
+import numpy as np
+
+from fastreg._data.evaluation import Models
+from fastreg._data.source import Source
+from fastreg._data.statistics import Statistics, pooled
+from fastreg._inputs.folds import Folds
+from fastreg._planning.costs import CACHED_VALUES
+from fastreg._planning.planner import plan_eigen
+from fastreg._runtime import memory
+from fastreg._runtime.progress import Progress
+from fastreg._runtime.thread_limits import capped_blas
+from fastreg._runtime.threads import slices
+from fastreg._solvers.direct.spectral import Decomposition, decompose
+from fastreg._solvers.paths import Grid, PathSolver
+from fastreg._solvers.problem import Problem, SolverOptions
+from fastreg._solvers.solution import Solution
+from fastreg._types import Array, row_dots
+
+
+@dataclass
+class Validator:
+    problem: Problem
+    folds: Folds
+    options: SolverOptions
+    fold_moments: list[Statistics | None] | None = None  # of the rows that each fold holds out
+    stopped_short: list[Solution] = field(default_factory=list)  # the first such fit, if any
+
+    def __post_init__(self) -> None:
+        self._weights = self.problem.data.row_weights()
+
+    def refit(self, grid: Grid) -> tuple[Array, Array]:
+        """The errors, (folds, penalties, targets), and the weight of each fold."""
+        errors = []
+        weights = []
+        with Progress("cv", self.folds.count) as progress:
+            for train, test, weight in self._splits():
+                held_out = self.problem.on(test)
+                models = self._fit(train, grid, compact=not held_out.uses_gram)
+                errors.append(np.column_stack([held_out.losses(model) for model in models]))
+                weights.append(weight)
+                progress.advance()
+        if not errors:
+            raise ValueError("folds hold out no row of positive weight.")
+        return np.array(errors), np.array(weights)
+
+    def closed_form(self, grid: Grid, decompositions: list[Decomposition]) -> tuple[Array, Array]:
+        """As `refit`, for leave-one-out ridge."""
+        errors = self.left_out_residuals(grid, decompositions, rescale=True)
+        np.square(errors, out=errors)
+        assert self.folds.labels is not None
+        order = np.argsort(self.folds.labels, kind="stable")
+        order = order[self._weights[order] > 0]
+        if np.array_equal(order, np.arange(len(errors))):
+            return errors, self._weights
+        return errors[order], self._weights[order]
+
+    def left_out_residuals(
+        self, grid: Grid, decompositions: list[Decomposition], rescale: bool
+    ) -> Array:
+        """Leave-one-out ridge, (n, penalties, targets). `Spectrum` explains `rescale`."""
+        n = len(self._weights)
+        k = self.problem.data.k
+        memory.require(
+            2 * n * len(grid) * k, "The error of each row", "Use fewer penalties, or folds=10."
+        )
+        if len(decompositions) == k == 1:
+            out = decompositions[0].spectrum.left_out_residuals(grid.l2, 0, rescale)[:, :, None]
+        else:
+            out = np.empty((n, len(grid), k))
+            for (_, spectrum, served), target in product(decompositions, range(k)):
+                out[:, served, target] = spectrum.left_out_residuals(
+                    grid.l2[served], target, rescale
+                )
+        out[self._weights == 0] = 0.0
+        for row in np.flatnonzero(np.isnan(np.einsum("nlk->n", out))):
+            self._refit_row(int(row), grid, rescale, out[row])
+        return out
+
+    def _refit_row(self, row: int, grid: Grid, rescale: bool, residuals: Array) -> None:
+        """Fill in the residuals that a leverage near one has left as NaN."""
+        data = self.problem.data
+        weights = self._weights
+        others = np.delete(np.arange(len(weights)), row)
+        if not weights[others].any():
+            raise ValueError("Leave-one-out needs at least two rows of positive weight.")
+        lost = np.isnan(residuals).any(axis=1)
+        growth = 1.0 if rescale else weights.sum() / weights[others].sum()
+        train = data.subset(others, len(weights))
+        test = data.subset(np.array([row]), len(weights))
+        for target, models in enumerate(
+            self._fit(train, Grid(grid.l1[lost], growth * grid.l2[lost]), False)
+        ):
+            residuals[lost, target] = test.evaluate_many(models, correlate=False).mean_residual
+
+    def _splits(self) -> Iterator[tuple[Source, Source, float]]:
+        """The training set, test set and test weight of each fold that holds out some weight."""
+        data = self.problem.data
+        weights = self._weights
+        test_moments = self.fold_moments or [None] * self.folds.count
+        moments = zip(_all_but_one(test_moments, None), test_moments, strict=True)
+        for fold, ((train, test), (of_train, of_test)) in enumerate(
+            zip(self.folds, moments, strict=True)
+        ):
+            if (weight := float(weights[test].sum())) == 0:
+                continue
+            if not weights[train].any():
+                raise ValueError(f"Fold {fold} has no row of positive weight left to train on.")
+            yield (
+                data.subset(train, len(weights), of_train),
+                data.subset(test, len(weights), of_test),
+                weight,
+            )
+
+    def _fit(self, train: Source, grid: Grid, compact: bool) -> Iterator[Models]:
+        """For each target, the fits to a training set; if `compact`, on the columns they use."""
+        solver = PathSolver.of(self.problem.on(train), self.options, bool(grid.l1.any()), len(grid))
+        for target, solution in enumerate(solver.solve(grid)[1]):
+            if not self.stopped_short and solution.advice()[1]:
+                self.stopped_short.append(solution)
+            centre = solver.problem.centred.centre
+            columns = solution.columns if compact else None
+            used = slice(None) if columns is None else columns
+            coef = solution.coef[:, used]
+            offset = solution.intercept + row_dots(coef, centre[used])
+            yield Models(coef, offset, centre, np.full(len(grid), target), columns)
+
+
+def _all_but_one(
+    parts: list[Statistics | None], rest: Statistics | None
+) -> Iterator[Statistics | None]:
+    """For each part, `rest` plus the others. Taking it from the total could cancel, and leak."""
+    if len(parts) == 1:
+        yield rest
+        return
+    first = parts[: len(parts) // 2]
+    second = parts[len(parts) // 2 :]
+    yield from _all_but_one(first, pooled([rest, *second]))
+    yield from _all_but_one(second, pooled([rest, *first]))
+
+
+def mean_over_folds(errors: Array, weights: Array) -> tuple[Array, Array]:
+    """The weighted mean of the errors, and its standard error as glmnet defines it."""
+    shares = weights / weights.sum()
+    mean = np.einsum("f,flk->lk", shares, errors)
+    variance = np.zeros(mean.shape)
+    for folds in slices(0, len(errors), max(CACHED_VALUES // mean.size, 1)):  # there may be n folds
+        variance += np.einsum("f,flk->lk", shares[folds], (errors[folds] - mean) ** 2)
+    return mean, np.sqrt(variance / max(len(errors) - 1, 1))
+
+
+def choose(grid: Grid, error: Array, error_se: Array) -> tuple[Array, Array]:
+    """For each target, the position of the best penalty, and of the largest within one error."""
+    order = grid.descending()
+    best = order[np.where(np.isnan(error), np.inf, error)[order].argmin(axis=0)]
+    limit = (error + error_se)[best, np.arange(error.shape[1])]
+    return best, order[(error[order] <= limit).argmax(axis=0)]
+
+
+class LeftOutRidge:
+    """Leave-one-out ridge at penalties on the weighted sum of squares, as in scikit-learn."""
+
+    @np.errstate(all="ignore")
+    @capped_blas
+    def __init__(self, problem: Problem, alphas: Array) -> None:
+        n = len(problem.data.row_weights())
+        self._l2 = alphas / (problem.data.weight * problem.data.weight_unit)
+        self._decompositions = list(decompose(problem, plan_eigen(problem.profile), self._l2))
+        validator = Validator(problem, Folds(n, np.arange(n)), SolverOptions())
+        grid = Grid(np.zeros(len(alphas)), self._l2)
+        self.residuals = validator.left_out_residuals(grid, self._decompositions, rescale=False)
+
+    @np.errstate(all="ignore")
+    def solve(self, at: int) -> Solution:
+        """The fit of the first target to all rows, at one of the penalties."""
+        spectrum = next(part.spectrum for part in self._decompositions if at in part.served)
+        return spectrum.solve(self._l2[[at]], 0)

@@ -1,0 +1,154 @@
+"""Some rows of X, y and the weights, and the passes over them. Results of blocks add up."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from fastreg._data.dense import Dense
+from fastreg._data.evaluation import Evaluation, Models, Point, PreciseEvaluation
+from fastreg._data.matrix import Matrix
+from fastreg._data.statistics import Groups, Statistics
+from fastreg._data.triangle import Triangle
+from fastreg._planning.costs import CACHED_VALUES
+from fastreg._runtime import memory
+from fastreg._runtime.threads import slices
+from fastreg._types import NONE, Array, Names, frozen
+
+FEWEST_MODELS = 8  # that are evaluated together, however many rows there are
+TSQR_HEIGHT = 16  # rows for each column in a piece, so that merging triangles costs little
+
+
+def require_finite(X: Matrix, name: str, names: Names | None = None, first_row: int = 0) -> None:
+    if where := X.first_non_finite():
+        row, column = where
+        place = f"row {first_row + row}"
+        if name == "X" or X.p > 1:
+            place += f", column {names[column]!r}" if names else f", column {column}"
+        raise ValueError(
+            f"{name} contains NaN, a missing value or infinity, first in {place}. "
+            "Drop or impute those values."
+        )
+
+
+@dataclass(frozen=True)
+class Block:
+    X: Matrix
+    Y: Dense  # (n, k)
+    weights: Array  # empty for none
+    names: Names | None = None  # of the columns, for messages
+    first_row: int = 0  # its number in the whole, for messages
+
+    def y(self, target: int | None) -> Array:
+        """One target, or zeros for None."""
+        if target is None:
+            return frozen(np.zeros(self.X.n))
+        return frozen(np.ascontiguousarray(self.Y.array[:, target]))
+
+    def row_weights(self) -> Array:
+        return self.weights if len(self.weights) else np.ones(self.X.n)
+
+    def take_rows(self, rows: Array | slice) -> "Block":
+        weights = frozen(self.weights[rows]) if len(self.weights) else NONE
+        return Block(self.X.take_rows(rows), self.Y.take_rows(rows), weights, self.names)
+
+    def near_means(self, statistics: Statistics) -> "Block":
+        X = self.X.near_means(statistics)
+        return self if X is self.X else replace(self, X=X)
+
+    def pieces(self, rows: int) -> list[slice]:
+        return slices(0, self.X.n, max(rows, 1))
+
+    def residuals(
+        self, models: Models, some: slice = slice(None), chosen: Matrix | None = None
+    ) -> Array:
+        """A row for each of `some` models. If they name their columns, `chosen` holds those."""
+        centre = models.centre if models.columns is None else models.centre[models.columns]
+        fitted = (chosen or self.X).matmul(models.coef[some], centre)
+        residuals = -models.offset[some, None] - fitted
+        if models.targets is not None:
+            residuals += self.Y.array.T[models.targets[some] if self.Y.p > 1 else 0]
+        return np.asarray(residuals)
+
+    # The passes.
+
+    def on_columns(self, columns: Array, function: Callable[..., Any], *args: Any) -> Any:
+        """Any other pass, over some columns only."""
+        return function(Block(self.X.take_columns(columns), self.Y, self.weights), *args)
+
+    def weight(self) -> float:
+        return float(self.weights.sum()) if len(self.weights) else float(self.X.n)
+
+    def require_finite(self) -> int:
+        """Raise an error that says where a NaN or an infinity is. The zero is there to be added."""
+        require_finite(self.X, "X", self.names, self.first_row)
+        require_finite(self.Y, "y", None, self.first_row)
+        return 0
+
+    @np.errstate(all="ignore")
+    def statistics(self, gram: bool, dtype: type = float) -> Statistics:
+        """Means and covariances. A NaN or infinity shows in them, and is then looked for."""
+        statistics = self.X.statistics(self.Y, self.weights, gram, dtype)
+        if not np.isfinite(statistics.variance).all():
+            self.require_finite()
+        return statistics
+
+    @np.errstate(all="ignore")
+    def target_statistics(self) -> Statistics:
+        """Those of Y alone, which need no read of X."""
+        return self.Y.statistics(Dense(np.empty((self.Y.n, 0))), self.weights, gram=False)
+
+    def group_statistics(self, labels: Array, count: int) -> Groups:
+        """Statistics with the Gram matrix for each label, in one read."""
+        # Each group's rows are copied a few megabytes at a time, and at least eight for a column.
+        group_rows = 8 * max(CACHED_VALUES * self.X.n // max(self.X.stored, 1), self.X.p)
+        groups = Groups([None] * count)
+        for piece in self.pieces(count * group_rows):
+            members = (
+                piece.start + np.flatnonzero(labels[piece] == label) for label in range(count)
+            )
+            groups += Groups(
+                [self.take_rows(rows).statistics(True) if len(rows) else None for rows in members]
+            )
+        return groups
+
+    def evaluate(self, target: int | None, centre: Array, point: Point) -> Evaluation:
+        return self.X.evaluate(self.y(target), self.weights, centre, point)
+
+    def evaluate_precisely(self, target: int, centre: Array, point: Point) -> PreciseEvaluation:
+        return self.X.evaluate_precisely(self.y(target), self.weights, centre, point)
+
+    def evaluate_many(
+        self, models: Models, correlate: bool, chosen: Matrix | None = None
+    ) -> Evaluation:
+        """Without `correlate` the correlations are left empty, which saves a read of X."""
+        if chosen is None and models.columns is not None:
+            chosen = self.X.take_columns(models.columns)
+        parts = []
+        for some in slices(0, len(models.coef), max(memory.SCRATCH // self.X.n, FEWEST_MODELS)):
+            residuals = self.residuals(models, some, chosen)
+            weighted = residuals * self.weights if len(self.weights) else residuals
+            correlation = (
+                self.X.rmatmul(weighted, models.centre) if correlate else weighted[:, :0].copy()
+            )
+            squares = np.einsum("mi,mi->m", weighted, residuals)
+            parts.append(Evaluation(correlation, weighted.sum(axis=1), squares))
+        return parts[0] if len(parts) == 1 else Evaluation.joined(parts)
+
+    def triangle(self, centre: Array, y_centre: Array, intercept: bool) -> Triangle:
+        """The R of the weighted `[1, X - centre, Y - y_centre]`, merged pairwise for accuracy."""
+        width = intercept + self.X.p + self.Y.p
+
+        def factor(pieces: list[slice]) -> Triangle:
+            if len(pieces) > 1:
+                return factor(pieces[: len(pieces) // 2]) + factor(pieces[len(pieces) // 2 :])
+            part = self.take_rows(pieces[0])
+            rows = np.ones((part.X.n, width), order="F")
+            np.subtract(part.X.to_array(), centre, out=rows[:, intercept : -self.Y.p])
+            np.subtract(part.Y.array, y_centre, out=rows[:, -self.Y.p :])
+            if len(part.weights):
+                rows *= np.sqrt(part.weights)[:, None]
+            return Triangle.of(rows)
+
+        return factor(self.pieces(max(CACHED_VALUES // width, TSQR_HEIGHT * width)))

@@ -1,0 +1,392 @@
+"""A CSR or CSC matrix. It is never centred: the centre enters as a rank-one correction."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import reduce
+from operator import iadd
+from typing import Any, TypeVar
+
+import numpy as np
+
+from fastreg._data.dense import Dense
+from fastreg._data.evaluation import Evaluation, Point, PreciseEvaluation
+from fastreg._data.matrix import ColumnStore, Matrix, Stored
+from fastreg._data.statistics import Statistics
+from fastreg._kernels import gradient, precise_gradient
+from fastreg._kernels.jit.simd import LANES
+from fastreg._kernels.linalg import covariance, matvec
+from fastreg._kernels.linalg import sparse as kernels
+from fastreg._kernels.linalg.storage import Compressed
+from fastreg._lazy import lazy
+from fastreg._planning import costs
+from fastreg._planning.tolerances import FAR_SHIFT
+from fastreg._runtime import memory, threads
+from fastreg._types import Array, Range, dot, frozen, row_dots
+
+Result = TypeVar("Result")
+
+FUSED_BLOCK = 64  # majors, whose values are still in L1 for their second use
+LEAST_BAND = 4096  # minors that a transpose writes at a time
+
+
+class Sparse(Matrix):
+    """Wraps a canonical SciPy CSR or CSC array that equals X less `shift`.
+
+    A rank-one correction cancels digits in a column whose mean dwarfs its spread. Such a column is
+    nearly full, so `near_means` stores it less its mean, at almost no cost in memory.
+    """
+
+    sparse = True
+
+    def __init__(
+        self, matrix: Any, shift: Array | None = None, unshifted: "Sparse | None" = None
+    ) -> None:
+        self.matrix = matrix
+        self._shift = shift
+        self._unshifted = unshifted
+        self.n, self.p = map(int, matrix.shape)
+        self.by_rows = matrix.format == "csr"
+        self.stored = int(matrix.indptr[-1])
+        self.compressed = Compressed(
+            _unsigned(matrix.indptr),
+            _unsigned(matrix.indices),
+            frozen(np.ascontiguousarray(matrix.data)),
+        )
+        self.pass_seconds = costs.SPARSE_ENTRY * (2 * self.stored + self.n + self.p)
+
+    @property
+    def gram_seconds(self) -> float:
+        return self._outer_products_seconds(self.by_rows, self.p, self.n)
+
+    @property
+    def row_gram_seconds(self) -> float:
+        return self._outer_products_seconds(not self.by_rows, self.n, self.p)
+
+    def _outer_products_seconds(self, of_majors: bool, size: int, count: int) -> float:
+        """To sum the outer products of `count` rows or columns into a square of this size."""
+        # Where their lengths are not at hand, the factor of three allows for uneven ones.
+        pairs = self._squared_lengths if of_majors else 3 * self.stored**2 / max(count, 1)
+        square = costs.GRAM_COPIES * size**2
+        return costs.SPARSE_ENTRY * (pairs + square) + costs.COPY_PASSES * self.pass_seconds
+
+    @lazy
+    def _squared_lengths(self) -> float:
+        indptr = self.matrix.indptr
+        lengths = np.subtract(indptr[1:], indptr[:-1], dtype=float)
+        return dot(lengths, lengths)
+
+    def over_majors(
+        self, task: Callable[[Range], Result], seconds: float, workspace: float = 0
+    ) -> Iterator[Result]:
+        """As `threads.each`, over ranges of majors that hold equal numbers of values."""
+        indptr = self.matrix.indptr
+
+        def edge(value: int) -> int:
+            at = indptr.dtype.type(value)  # another type would convert the whole array
+            return len(indptr) - 1 if value > self.stored else int(indptr.searchsorted(at))
+
+        return threads.each(
+            lambda a, b: task((edge(a), edge(b))), self.stored + 1, seconds, workspace=workspace
+        )
+
+    def _leftover(self, centre: Array) -> Array:
+        """The part of the centre that the stored values still hold."""
+        return centre if self._shift is None else centre - self._shift
+
+    # Sums and products.
+
+    def statistics(self, Y: Dense, weights: Array, gram: bool, dtype: type = float) -> Statistics:
+        result = self._statistics(Y, weights, gram)
+        shifted = self.near_means(result)
+        return result if shifted is self else shifted._statistics(Y, weights, gram)
+
+    def _statistics(self, Y: Dense, weights: Array, gram: bool) -> Statistics:
+        """The statistics about the present shift, however far that is."""
+        of_y = Y.statistics(Dense(np.empty((self.n, 0))), weights, gram=False)
+        share = 1 / of_y.weight if of_y.weight else 0.0
+        targets = Y.array.T - of_y.mean[:, None]
+        weighted = targets * weights if len(weights) else targets
+        mean, squares, xy = share * self._sums(self.by_rows, weights, targets[0], self.p)
+        if Y.p > 1:
+            xy = self._product(share * weighted, not self.by_rows)
+        result = Statistics(
+            of_y.weight,
+            np.concatenate([np.zeros(self.p) if self._shift is None else self._shift, of_y.shift]),
+            np.concatenate([mean, of_y.offset]),
+            np.concatenate([squares - mean**2, of_y.variance]),
+            xy - share * weighted.sum(axis=1)[:, None] * mean,
+            None,
+        )
+        if not gram:
+            return result
+        sums = self._row_major._outer_products(weights, self.p)
+        covariance.to_covariances(sums, self.p, share, mean.copy())
+        return replace(result, gram=sums)
+
+    def _sums(self, across_majors: bool, weights: Array, other: Array, size: int) -> Array:
+        """The weighted sums of x, x**2 and x * other, along the majors or across them."""
+        other = np.require(other, requirements=["C", "W"])
+        parts = self.over_majors(
+            lambda majors: kernels.sums(
+                self.compressed, across_majors, majors, weights, other, size
+            ),
+            self.pass_seconds,
+            workspace=3 * size,
+        )
+        return np.asarray(reduce(iadd, parts)).T
+
+    def _outer_products(self, weights: Array, size: int) -> Array:
+        """The lower triangle of the weighted sum of each major's outer product with itself."""
+
+        def part(majors: Range) -> Array:
+            out = np.zeros((size, size))
+            kernels.add_outer_products(self.compressed, majors, weights, out)
+            return out
+
+        # Each thread must clear and add a matrix of its own, which counts against using it.
+        seconds = (
+            self._outer_products_seconds(True, 0, 0) / 2
+            - costs.GRAM_COPIES * costs.SPARSE_ENTRY * size**2
+        )
+        return np.asarray(reduce(iadd, self.over_majors(part, seconds, size**2)))
+
+    def _product(self, vectors: Array, along_majors: bool) -> Array:
+        """For each of the vectors, its dot product with each major, or else their weighted sum."""
+        X = self.compressed
+        length = self.p if self.by_rows else self.n
+        vectors = np.require(vectors, float, ["C", "W"])
+        single = len(vectors) == 1
+        seconds = self.pass_seconds / 2 * (1 + len(vectors) // 4)
+        packed = 0 if single else LANES * length  # the workspace of the kernels for many
+
+        def dots(majors: Range) -> None:
+            if single:
+                matvec.dots(X, majors, (0, length), vectors[0], out[0, slice(*majors)], 0)
+            else:
+                kernels.dots_many(X, majors, vectors, out)
+
+        def weighted_sum(majors: Range) -> Array:
+            part = np.zeros((len(vectors), length))
+            if single:
+                matvec.adds(X, majors, (0, length), vectors[0, majors[0] :], part[0], 0)
+            else:
+                kernels.adds_many(X, majors, vectors, length, part)
+            return part
+
+        if not along_majors:
+            workspace = packed + len(vectors) * length
+            return np.asarray(reduce(iadd, self.over_majors(weighted_sum, seconds, workspace)))
+        out = np.zeros((len(vectors), len(X.indptr) - 1))
+        list(self.over_majors(dots, seconds, packed))
+        return out
+
+    def matmul(self, coef: Array, centre: Array) -> Array:
+        fitted = self._product(coef, self.by_rows)
+        fitted -= row_dots(coef, self._leftover(centre))[:, None]
+        return fitted
+
+    def rmatmul(self, vectors: Array, centre: Array) -> Array:
+        out = self._product(vectors, not self.by_rows)
+        leftover = self._leftover(centre)
+        for row, total in zip(out, vectors.sum(axis=1), strict=True):
+            row -= total * leftover
+        return out
+
+    def evaluate(self, y: Array, weights: Array, centre: Array, point: Point) -> Evaluation:
+        if self.by_rows:
+            return self._fused(self.fused_operand(y, weights, centre), point)
+        residual = y - point.offset - self.matmul(point.coef[None], centre)[0]
+        weighted = residual * weights if len(weights) else residual
+        correlation = self.rmatmul(weighted[None], centre)[0]
+        return Evaluation(correlation, weighted.sum(), dot(weighted, residual))
+
+    def _fused(self, data: gradient.Rows, point: Point) -> Evaluation:
+        parts = self.over_majors(
+            lambda majors: gradient.evaluation(data, majors, point.packed),
+            self.pass_seconds,
+            workspace=2 * len(point.packed),
+        )
+        return Evaluation.from_kernel(reduce(iadd, parts))
+
+    def evaluate_precisely(
+        self, y: Array, weights: Array, centre: Array, point: Point
+    ) -> PreciseEvaluation:
+        X = self._as_given._row_major
+        operands = X.compressed, precise_gradient.Target(y, weights), centre, point.packed
+        parts = X.over_majors(
+            lambda rows: PreciseEvaluation(precise_gradient.sparse_evaluation(*operands, rows)),
+            2 * costs.PRECISE_PASSES * self.pass_seconds,
+            workspace=2 * self.p,
+        )
+        return reduce(iadd, parts)
+
+    def row_norms(self, centre: Array, scale: Array) -> Array:
+        centre = self._leftover(centre)
+        _, squares, products = self._sums(not self.by_rows, frozen(scale), centre, self.n)
+        return np.asarray(squares - 2 * products + dot(scale * centre, centre))
+
+    def row_gram(self, centre: Array, scale: Array, dtype: type = float) -> Array:
+        centre = self._leftover(centre)
+        out = self._column_major._outer_products(frozen(scale), self.n)
+        overlap = self._product((scale * centre)[None], self.by_rows)
+        out -= overlap
+        out -= overlap.T - dot(scale * centre, centre)
+        return out
+
+    def row_gram_matmul(self, centre: Array, scale: Array, vector: Array) -> Array:
+        """In one read, as the fused gradient of `X.T` with `scale` for the weights of its rows."""
+        X = (self if centre.any() else self._as_given)._column_major
+        centre = X._leftover(centre)
+        y = frozen(centre * vector.sum())  # makes the residuals minus `(X - centre).T @ vector`
+        data = gradient.ByRows(X.compressed, y, frozen(scale), np.empty(0), FUSED_BLOCK, (0, 0))
+        return -X._fused(data, Point.of(vector, 0.0)).correlation
+
+    def gram_rows(self, columns: Array, weights: Array, centre: Array, mean: Array) -> Array:
+        X = self._row_major
+        slots = np.full(self.p, -1)
+        slots[columns] = np.arange(len(columns))
+        parts = X.over_majors(
+            lambda rows: kernels.column_products(X.compressed, rows, weights, slots, len(columns)),
+            self.pass_seconds,
+            workspace=len(columns) * self.p,
+        )
+        sums = reduce(iadd, parts)
+        leftover = self._leftover(centre)
+        weight = float(weights.sum()) if len(weights) else self.n
+        sums -= np.outer(weight * leftover[columns], leftover + mean)
+        sums -= np.outer(weight * mean[columns], leftover)
+        return np.asarray(sums)
+
+    # Parts and copies.
+
+    @property
+    def _as_given(self) -> "Sparse":
+        return self._unshifted or self
+
+    @property
+    def _row_major(self) -> "Sparse":
+        return self if self.by_rows else self.other_format
+
+    @property
+    def _column_major(self) -> "Sparse":
+        return self.other_format if self.by_rows else self
+
+    @lazy
+    def other_format(self) -> "Sparse":
+        """CSC for CSR, and CSR for CSC. On threads, this is faster than SciPy's conversion."""
+        from scipy.sparse import csc_array, csr_array
+
+        X = self.compressed
+        size = self.p if self.by_rows else self.n
+        counted = self.over_majors(
+            lambda majors: (majors, kernels.index_counts(X, majors, size)),
+            2 * self.pass_seconds,
+            workspace=4 * size,  # its counts, and the places that follow from them
+        )
+        ranges, counts = zip(*counted, strict=True)
+        kind = np.int32 if max(self.stored, self.n, self.p) < 2**31 else np.int64
+        indptr = np.concatenate([[0], np.cumsum(sum(counts))]).astype(kind)
+        places = (
+            indptr[:-1] + np.cumsum(counts, axis=0) - counts
+        )  # where each range starts to write
+        out = Compressed(indptr, np.empty(self.stored, kind), np.empty(self.stored, X.data.dtype))
+        # Every band visits every major, so it is made wide enough to find eight values in each.
+        band = max(LEAST_BAND, 8 * size * len(X.indptr) // (self.stored + 1))
+
+        def write(start: int, stop: int) -> None:
+            for at in range(start, stop):
+                kernels.transpose(X, ranges[at], band, places[at], out)
+
+        threads.run(write, len(ranges), 2 * self.pass_seconds, multiple=1)
+        arrays = out.data, out.indices, out.indptr
+        matrix = (csc_array if self.by_rows else csr_array)(arrays, shape=(self.n, self.p))
+        return Sparse(matrix, self._shift, self._unshifted)
+
+    def near_means(self, statistics: Statistics) -> "Sparse":
+        from scipy.sparse import csr_array
+
+        mean = statistics.mean[: self.p]
+        far = self._leftover(mean) ** 2 > FAR_SHIFT * statistics.variance[: self.p]
+        if not far.any():
+            return self
+        shift = np.where(far, mean, 0.0 if self._shift is None else self._shift)
+        columns = np.flatnonzero(shift)
+        way_out = "Subtract their means, or make the weights less uneven."
+        memory.require(5 * self.n * len(columns), "Centring the nearly constant columns", way_out)
+        pointers = np.arange(self.n + 1) * len(columns)
+        arrays = np.tile(shift[columns], self.n), np.tile(columns, self.n), pointers
+        shifts = type(self.matrix)(csr_array(arrays, shape=(self.n, self.p)))
+        return Sparse(self._as_given.matrix - shifts, shift, self._as_given)
+
+    def for_taking_rows(self) -> "Sparse":
+        return self._as_given._row_major
+
+    def take_rows(self, rows: Array | slice) -> "Sparse":
+        return Sparse(self._as_given._row_major.matrix[rows])
+
+    def take_columns(self, columns: Array) -> "Sparse":
+        matrix = self.matrix[:, columns]
+        if self.by_rows:
+            matrix.sort_indices()
+        if self._shift is None or not self._shift[columns].any():
+            return Sparse(matrix)
+        return Sparse(matrix, self._shift[columns], self._as_given.take_columns(columns))
+
+    def column_store(self) -> ColumnStore:
+        return _SparseColumnStore(self)
+
+    def to_array(self) -> Array:
+        return np.asarray(self._as_given.matrix.toarray())
+
+    def divided_by(self, unit: float) -> "Sparse":
+        return Sparse(self._as_given.matrix / unit)
+
+    def first_non_finite(self) -> tuple[int, int] | None:
+        X = self._as_given
+        for at in np.flatnonzero(~np.isfinite(X.matrix.data[: X.stored]))[:1]:
+            major = int(np.searchsorted(X.matrix.indptr, at, side="right")) - 1
+            minor = int(X.matrix.indices[at])
+            return (major, minor) if X.by_rows else (minor, major)
+        return None
+
+    # What the kernels of the descent solvers read.
+
+    def fused_operand(self, y: Array, weights: Array, centre: Array) -> gradient.Rows:
+        leftover = self._leftover(centre)
+        if self.by_rows:
+            return gradient.ByRows(self.compressed, y, weights, leftover, FUSED_BLOCK, (0, 0))
+        return gradient.ByColumns(self.compressed, y, weights, leftover, self.n, (0, 0))
+
+    def by_row(self, centre: Array) -> Stored:
+        if centre.any():
+            return Stored(self._row_major.compressed, self._leftover(centre))
+        return Stored(self._as_given._row_major.compressed, np.empty(0))
+
+    def by_column(self, centre: Array, root_weights: Array) -> Stored:
+        storage = self._column_major.compressed
+        if len(root_weights):
+            storage = storage._replace(data=frozen(storage.data * root_weights[storage.indices]))
+        return Stored(storage, self._leftover(centre))
+
+
+def _unsigned(indices: Array) -> Array:
+    return frozen(np.ascontiguousarray(indices).view(f"u{indices.itemsize}"))
+
+
+class _SparseColumnStore(ColumnStore):
+    strip = 32  # it is made dense, and should stay in cache
+    matrix: Sparse
+
+    def __init__(self, X: Sparse) -> None:
+        self._X = X
+
+    def extend(self, columns: Array, new: int) -> None:
+        self.matrix = self._X._column_major.take_columns(columns)
+
+    def products(self, strip: slice, centre: Array, weights: Array) -> Array:
+        own = self.matrix._as_given.matrix[:, strip].toarray(order="F").T - centre[strip, None]
+        return self.matrix.rmatmul(own * weights if len(weights) else own, centre)[:, : strip.stop]
+
+    def products_seconds(self, new: int) -> float:
+        """A dense strip pays only when the rows are few."""
+        return costs.STRIP_ENTRY * new * (self.matrix.n + self.matrix.stored / 16)

@@ -1,0 +1,108 @@
+"""The folds of a cross-validation, from any of the ways in which callers name them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from fastreg._data.convert import require_unmasked
+from fastreg._data.kinds import is_dask
+from fastreg._types import Array
+
+
+@dataclass(frozen=True)
+class Folds:
+    """Either a label for each row, from 0 to `count - 1`, or explicit (train, test) pairs."""
+
+    count: int
+    labels: Array | None = None
+    pairs: list[tuple[Array, Array]] | None = None
+
+    @property
+    def leave_one_out(self) -> bool:
+        return self.labels is not None and self.count == len(self.labels)
+
+    def pair(self, fold: int) -> tuple[Array, Array]:
+        if self.pairs is not None:
+            return self.pairs[fold]
+        return np.flatnonzero(self.labels != fold), np.flatnonzero(self.labels == fold)
+
+    def __iter__(self) -> Iterator[tuple[Array, Array]]:
+        return (self.pair(fold) for fold in range(self.count))
+
+
+def as_folds(folds: Any, n: int, seed: int | None, X: Any, y: Any) -> Folds:
+    """X and y are as the caller gave them, for a splitter to see."""
+    if isinstance(folds, str) and folds == "loo":
+        return _from_labels(np.arange(n), n)
+    if isinstance(folds, Integral):
+        return _shuffled(int(folds), n, seed)
+    if isinstance(folds, str) or not (hasattr(folds, "split") or hasattr(folds, "__iter__")):
+        raise ValueError(
+            f'folds must be a count, "loo", labels, a splitter or pairs, but it is {folds!r}.'
+        )
+    if hasattr(folds, "split"):
+        return _from_pairs(list(folds.split(X, y)), n)
+    folds = folds.compute() if is_dask(folds) else folds
+    require_unmasked(folds, "folds")
+    items = np.asarray(folds) if hasattr(folds, "__array__") else list(folds)
+    if len(items) and isinstance(items[0], tuple | list | np.ndarray):
+        return _from_pairs(items, n)
+    return _from_labels(np.asarray(items), n)
+
+
+def _shuffled(count: int, n: int, seed: int | None) -> Folds:
+    if not 2 <= count <= n:
+        raise ValueError(f"folds must be between 2 and the number of rows, {n}, but it is {count}.")
+    labels = np.arange(n) % count
+    np.random.default_rng(seed).shuffle(labels)
+    return Folds(count, labels)
+
+
+def _from_labels(labels: Array, n: int) -> Folds:
+    if labels.shape != (n,):
+        raise ValueError(
+            f"folds must have one label for each of the {n} rows, but its shape is {labels.shape}."
+        )
+    try:
+        names, labels = np.unique(labels, return_inverse=True)
+    except TypeError as error:
+        raise ValueError("folds has labels that are missing or of mixed types.") from error
+    if len(names) < 2 or (names != names).any():
+        raise ValueError("folds must hold at least two different labels, and none missing.")
+    return Folds(len(names), labels)
+
+
+def _rows(rows: Any, n: int) -> Array:
+    rows = np.arange(n)[rows] if isinstance(rows, slice) else np.asarray(rows)
+    rows = np.flatnonzero(rows) if rows.dtype == bool and rows.shape == (n,) else rows
+    if (
+        rows.ndim != 1
+        or len(rows) == 0
+        or rows.dtype.kind not in "iu"
+        or rows.min() < -n
+        or rows.max() >= n
+    ):
+        raise ValueError(
+            f"Each train and test set in folds must hold some row numbers from 0 to {n - 1}."
+        )
+    return np.asarray(rows, np.intp) % n
+
+
+def _from_pairs(items: Any, n: int) -> Folds:
+    """Pairs that partition the rows become labels, which allow quicker ways to fit the folds."""
+    if len(items) == 0 or any(len(item) != 2 for item in items):
+        raise ValueError("folds must yield at least one (train, test) pair.")
+    pairs = [(_rows(train, n), _rows(test, n)) for train, test in items]
+    labels = np.full(n, -1)
+    for fold, (train, test) in enumerate(pairs):
+        once = (
+            len(train) + len(test) == n
+            and np.bincount(np.concatenate([train, test]), minlength=n).all()
+        )
+        if not once or (labels[test] >= 0).any():
+            return Folds(len(pairs), pairs=pairs)
+        labels[test] = fold
+    return Folds(len(pairs), labels) if labels.min() >= 0 else Folds(len(pairs), pairs=pairs)

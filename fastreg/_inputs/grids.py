@@ -1,0 +1,86 @@
+"""The sequence of penalties that a path or cross-validation is asked for."""
+
+from typing import Any
+
+import numpy as np
+
+from fastreg import _checks as checks
+from fastreg._inputs.options import non_negative_array
+from fastreg._solvers.paths import Grid
+from fastreg._solvers.penalty_ranges import entry_penalties, lasso_range, ridge_range
+from fastreg._solvers.problem import Problem
+from fastreg._types import Array
+
+DEFAULT_COUNT = 100
+TALL_DEPTH, WIDE_DEPTH = 1e-3, 1e-2  # the default `min_ratio`; wide data soon fit y exactly
+
+
+class GridRequest:
+    """The caller's words for a sequence of penalties, checked before any data are read."""
+
+    def __init__(
+        self, l1: Any, l2: Any, l1_ratio: Any, n_penalties: Any, min_ratio: Any, max_features: Any
+    ) -> None:
+        self.max_features = checks.optional_count(max_features, "max_features", least=1)
+        self._min_ratio = _as_ratio(min_ratio, "min_ratio", "")
+        self._l1_ratio = _as_ratio(l1_ratio, "l1_ratio", ' For ridge, use l2="auto".')
+        self._l2 = _penalties(l2, "l2")
+        l2_is_grid = self._l2 is None or self._l2.ndim == 1
+        self._l1 = _penalties((0.0 if l2_is_grid else "auto") if l1 is None else l1, "l1")
+        if self._l1_ratio is not None and (l2_is_grid or self._l2 != 0):
+            raise ValueError("l1_ratio sets l2, so give one or the other.")
+        self.count = self._count(checks.optional_count(n_penalties, "n_penalties", least=1))
+        self.has_l1 = self._l1 is None or bool(self._l1.any())
+
+    def _count(self, asked: int | None) -> int:
+        given = [values for values in (self._l1, self._l2) if values is not None]
+        lengths = {len(values) for values in given if values.ndim}
+        if len(lengths) > 1:
+            raise ValueError(
+                f"Sequences of l1 and l2 pair up, but their lengths are {sorted(lengths)}."
+            )
+        if lengths:
+            return lengths.pop()
+        return 1 if len(given) == 2 else asked or DEFAULT_COUNT
+
+    def grid(self, problem: Problem) -> Grid:
+        l2 = self._ridge_grid(problem) if self._l2 is None else self._l2
+        l1 = self._lasso_grid(problem, float(l2.max())) if self._l1 is None else self._l1
+        if self._l1_ratio is not None:
+            l2 = l1 * (1 - self._l1_ratio) / (2 * self._l1_ratio)
+        return Grid(np.full(self.count, l1), np.full(self.count, l2))
+
+    def _ridge_grid(self, problem: Problem) -> Array:
+        top, bottom = ridge_range(problem)
+        return self._geometric(top, self._min_ratio or bottom / top)
+
+    def _lasso_grid(self, problem: Problem, l2: float) -> Array:
+        if self._min_ratio or self.count == 1:
+            top = float(entry_penalties(problem, l2).max()) or 1.0
+            return self._geometric(top, self._min_ratio or 1.0)
+        depth = TALL_DEPTH if problem.data.n > problem.data.p else WIDE_DEPTH
+        top, bottom = lasso_range(problem, l2, depth)
+        return self._geometric(top, bottom / top)
+
+    def _geometric(self, top: float, ratio: float) -> Array:
+        return np.asarray(top * ratio ** (np.arange(self.count) / max(self.count - 1, 1)))
+
+
+def _as_ratio(value: Any, name: str, hint: str) -> float | None:
+    if value is not None and not 0 < checks.non_negative(value, name) <= 1:
+        raise ValueError(f"{name} must be above 0 and at most 1, but it is {value}.{hint}")
+    return None if value is None else float(value)
+
+
+def _penalties(value: Any, name: str) -> Array | None:
+    """The numbers given, or None for "auto"."""
+    if isinstance(value, str):
+        if value != "auto":
+            raise ValueError(f'{name} must be a number, a sequence or "auto", but it is {value!r}.')
+        return None
+    values = non_negative_array(value, name)
+    if values.ndim > 1 or values.size == 0:
+        raise ValueError(
+            f"{name} must be a number or a non-empty sequence, but its shape is {values.shape}."
+        )
+    return values

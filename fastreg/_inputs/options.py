@@ -1,0 +1,168 @@
+"""From the keywords that users pass to what solvers take."""
+
+from collections.abc import Mapping
+from typing import Any, TypeGuard
+
+import numpy as np
+
+from fastreg import _checks as checks
+from fastreg._data.convert import real_array
+from fastreg._data.evaluation import Point
+from fastreg._data.kinds import is_frame, is_pandas
+from fastreg._data.source import Source
+from fastreg._inputs.labels import Layout, as_names, is_plain, positions
+from fastreg._planning.methods import BY_NAME, Solver, SolverObject
+from fastreg._planning.routes import Plan
+from fastreg._solvers.problem import Problem, SolverOptions
+from fastreg._types import Array, Fitted
+
+
+def non_negative_array(value: Any, name: str) -> Array:
+    array = np.array(real_array(value, name), float)
+    if not np.all((array >= 0) & (array < np.inf)):
+        raise ValueError(f"{name} must be finite and non-negative, but some are not.")
+    return array
+
+
+def is_fit(value: Any) -> TypeGuard[Fitted]:
+    """Whether this is a `Fit`, a class that this layer is below."""
+    return hasattr(type(value), "support") and hasattr(value, "coef")
+
+
+def as_problem(
+    data: Source,
+    layout: Layout,
+    intercept: Any,
+    standardize: Any = False,
+    penalty_weights: Any = None,
+    bounds: Any = None,
+) -> Problem:
+    if penalty_weights is not None:
+        values = _per_column(penalty_weights, layout, "penalty_weights", default=1.0)
+        penalty_weights = non_negative_array(values, "penalty_weights")
+    intercept = checks.flag(intercept, "intercept")
+    standardize = checks.flag(standardize, "standardize")
+    bounds = None if bounds is None else _as_bounds(bounds, layout)
+    return Problem(data, intercept, standardize, penalty_weights, bounds, uses_gram=data.gram_given)
+
+
+def as_options(
+    data: Source,
+    layout: Layout,
+    solver: Any,
+    tol: Any,
+    max_iter: Any,
+    *,
+    init: Any,
+    history: Any = False,
+) -> SolverOptions:
+    if not (isinstance(history, str) and history == "loss"):
+        history = checks.flag(history, 'history, unless it is "loss",')
+    return SolverOptions(
+        _as_solver(solver),
+        None if tol is None else checks.non_negative(tol, "tol"),
+        checks.optional_count(max_iter, "max_iter"),
+        None if init is None else _as_start(data, layout, init),
+        history,
+    )
+
+
+def _as_solver(solver: Any) -> Solver | Plan:
+    if isinstance(solver, str) and solver in BY_NAME:
+        return BY_NAME[solver]
+    if isinstance(solver, SolverObject | Plan):
+        return solver
+    raise ValueError(
+        f"Unknown solver {solver!r}. Use one of {', '.join(BY_NAME)}, or a solver object."
+    )
+
+
+def in_column_order(value: Any, layout: Layout, name: str, default: float = 0.0) -> Array:
+    """The numbers in `value`, with their first axis in the order of X's columns.
+
+    A dict, a pandas object or a `Fit` is matched by name. A dict may leave columns at `default`.
+    """
+    names = layout.feature_names
+    if isinstance(value, Mapping):
+        if names is None:
+            raise ValueError(f"{name} is a dict, but X has no column names. Give feature_names.")
+        positions(list(value), names, f"{name} names columns that X does not have")
+        given = {key: item for key, item in value.items() if item is not None}
+        items = [real_array(given.get(column, default), name) for column in names]
+        return np.array(np.broadcast_arrays(*items))
+    labels = None
+    values = real_array(value.coef if is_fit(value) else value, name)
+    if is_fit(value):
+        labels = value.feature_names
+    elif names and is_pandas(value):
+        labels = as_names(value.index, name)
+        labels = None if is_plain(value.index) and set(labels) != set(names) else labels
+    if labels is None or names is None:
+        return values
+    positions(labels, names, f"{name} names columns that X does not have")
+    return values[positions(names, labels, f"{name} has no value for these columns of X")]
+
+
+def in_target_order(values: Array, owner: Any, layout: Layout) -> Array:
+    """`values`, taken from a `Fit` or a frame, with the last axis in the order of y's columns."""
+    labels = owner.columns.tolist() if is_pandas(owner) and is_frame(owner) else None
+    labels = owner.target_names if is_fit(owner) else labels
+    if not (labels and layout.target_names and set(labels) == set(layout.target_names)):
+        return values
+    return values[..., [labels.index(name) for name in layout.target_names]]
+
+
+def _per_column(value: Any, layout: Layout, name: str, default: float) -> Array:
+    array = in_column_order(value, layout, name, default)
+    if array.shape not in ((), (layout.p,)):
+        raise ValueError(
+            f"{name} needs one value for each of the {layout.p} columns, "
+            f"but has shape {array.shape}."
+        )
+    return np.full(layout.p, array, float) if layout.p else np.array([default])
+
+
+def _as_bounds(bounds: Any, layout: Layout) -> tuple[Array, Array] | None:
+    """The low and high bound of each column, or None if there are in effect none."""
+    low, high = (
+        _per_column(default if side is None else side, layout, "Each of the bounds", default)
+        for side, default in zip(_sides(bounds), (-np.inf, np.inf), strict=True)
+    )
+    if not np.all((low <= high) & (low < np.inf) & (high > -np.inf)):
+        raise ValueError("bounds must have low <= high, with no NaN, and allow a finite value.")
+    return (low, high) if np.isfinite(low).any() or np.isfinite(high).any() else None
+
+
+def _sides(bounds: Any) -> tuple[Any, Any]:
+    """The low and the high side, of a pair or of a pair for each named column."""
+    if is_pandas(bounds) and bounds.ndim == 1 and all(map(_is_pair, bounds)):
+        bounds = bounds.to_dict()
+    if isinstance(bounds, Mapping) and all(map(_is_pair, bounds.values())):
+        low, high = ({name: list(pair)[side] for name, pair in bounds.items()} for side in (0, 1))
+        return low, high
+    labelled = is_pandas(bounds) and not is_plain(bounds.index)
+    if labelled or is_frame(bounds) or isinstance(bounds, Mapping) or not _is_pair(bounds):
+        raise ValueError(
+            "bounds must be a pair (low, high), or a dict with a pair for each name, "
+            f"but it is {bounds!r}."
+        )
+    low, high = bounds
+    return low, high
+
+
+def _is_pair(value: Any) -> bool:
+    return hasattr(value, "__len__") and len(value) == 2
+
+
+def _as_start(data: Source, layout: Layout, init: Any) -> tuple[Point, ...]:
+    coef = in_target_order(in_column_order(init, layout, "init"), init, layout)
+    if coef.shape not in ((layout.p,), (layout.p, data.k)):
+        raise ValueError(
+            f"init needs one value for each of the {layout.p} columns, but has shape {coef.shape}."
+        )
+    intercept = in_target_order(np.asarray(init.intercept), init, layout) if is_fit(init) else 0.0
+    if not (np.isfinite(coef).all() and np.isfinite(intercept).all()):
+        raise ValueError("init contains NaN or infinity.")
+    rows = np.zeros((data.k, data.p))
+    rows[:, : layout.p] = coef.T
+    return tuple(map(Point.of, rows, np.broadcast_to(intercept, data.k)))

@@ -1,0 +1,158 @@
+"""The fused loss and gradient: each block of X is used twice while it is in cache.
+
+A *point* holds the coefficients followed by an offset. Its *evaluation* holds three weighted sums:
+
+    r = y - offset - (X - centre) @ coef
+    evaluation = [(X - centre).T @ r, sum(r), sum(r**2)]
+
+The first part, the correlations, is minus half the gradient of the loss. Two matrix-vector products
+would read X twice; this reads it from memory once.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastreg._kernels.jit.compile import implements, inline, kernel
+from fastreg._kernels.jit.simd import LANES, load, muladd, splat, store, total
+from fastreg._kernels.linalg.covariance import explained
+from fastreg._kernels.linalg.matvec import add_majors, dot_majors
+from fastreg._kernels.linalg.storage import Storage, row_dot
+from fastreg._types import Array, Range
+
+RESIDUAL_SUM, SQUARES = -2, -1  # the last two items of an evaluation
+_ONES = np.ones(LANES)
+
+
+class ByRows(NamedTuple):
+    """Data whose storage keeps each row together."""
+
+    X: Storage
+    y: Array
+    weights: Array  # empty for none
+    centre: Array  # what is left to subtract from X; empty for none
+    block: int  # rows at a time
+    ahead: Range  # bytes to prefetch ahead, in the first and the second use of a block
+
+
+class ByColumns(NamedTuple):
+    """The same, where it keeps each column together."""
+
+    X: Storage
+    y: Array
+    weights: Array
+    centre: Array
+    block: int
+    ahead: Range
+
+
+class ByMoments(NamedTuple):
+    """Data known by their covariances. They count as one row of weight one."""
+
+    gram: Array
+    xy: Array
+    yy: float
+    x_mean: Array  # less the centre
+    y_mean: float
+    block: int = 0
+
+
+Rows = ByRows | ByColumns | ByMoments
+
+
+def evaluate(data: Rows, rows: Range, point: Array, out: Array, scratch: Array) -> None:
+    """Write the evaluation over `rows` to `out`. `scratch` is `data.block + len(point)` long."""
+    raise NotImplementedError("only kernels can call this")
+
+
+@inline
+def _residuals(data: ByRows, start: int, stop: int, offset: float, r: Array, out: Array) -> None:
+    """Turn fitted values into weighted residuals, and add their two sums to the end of `out`."""
+    sums = splat(0.0)
+    squares = splat(0.0)
+    for b in range(0, stop - start, LANES):
+        left = stop - start - b
+        residual = load(data.y, start + b, left) - splat(offset) - load(r, b, left)
+        weight = load(data.weights, start + b, left) if len(data.weights) else load(_ONES, 0, left)
+        weighted = weight * residual
+        sums = sums + weighted
+        squares = muladd(weighted, residual, squares)
+        store(r, b, left, weighted)
+    out[RESIDUAL_SUM] += total(sums)
+    out[SQUARES] += total(squares)
+
+
+@inline
+def _begin(data: ByRows, point: Array, out: Array) -> float:
+    """Clear `out`, and return the offset with the leftover centre folded in."""
+    for j in range(len(out)):
+        out[j] = 0.0
+    offset = point[-1]
+    for j in range(len(data.centre)):
+        offset -= data.centre[j] * point[j]
+    return offset
+
+
+@inline
+def _finish(data: ByRows, out: Array) -> None:
+    """Take the leftover centre off the correlations."""
+    residual_sum = out[RESIDUAL_SUM]
+    for j in range(len(data.centre)):
+        out[j] -= data.centre[j] * residual_sum
+
+
+@implements(evaluate, ByRows)
+def _by_rows(data: ByRows, rows: Range, point: Array, out: Array, scratch: Array) -> None:
+    offset = _begin(data, point, out)
+    columns = (0, len(point) - 1)
+    for a in range(rows[0], rows[1], data.block):
+        b = min(a + data.block, rows[1])
+        dot_majors(data.X, (a, b), columns, point, scratch, data.ahead[0])
+        _residuals(data, a, b, offset, scratch, out)
+        add_majors(data.X, (a, b), columns, scratch, out, data.ahead[1])
+    _finish(data, out)
+
+
+@implements(evaluate, ByColumns)
+def _by_columns(data: ByRows, rows: Range, point: Array, out: Array, scratch: Array) -> None:
+    offset = _begin(data, point, out)
+    p = len(point) - 1
+    partial = scratch[data.block :]
+    for a in range(rows[0], rows[1], data.block):
+        b = min(a + data.block, rows[1])
+        for i in range(b - a):
+            scratch[i] = 0.0
+        add_majors(data.X, (0, p), (a, b), point, scratch, data.ahead[0])
+        _residuals(data, a, b, offset, scratch, out)
+        dot_majors(data.X, (0, p), (a, b), scratch, partial, data.ahead[1])
+        for j in range(p):
+            out[j] += partial[j]
+    _finish(data, out)
+
+
+@implements(evaluate, ByMoments)
+def _by_moments(data: ByMoments, rows: Range, point: Array, out: Array, scratch: Array) -> None:
+    p = len(point) - 1
+    residual_mean = data.y_mean - point[p]
+    loss = data.yy
+    for j in range(p):
+        residual_mean -= data.x_mean[j] * point[j]
+    for j in range(p):
+        correlation = data.xy[j]
+        if p < 8:  # a vector load would stall on the scalar stores that wrote `point`
+            for k in range(p):
+                correlation -= data.gram[j, k] * point[k]
+        else:
+            correlation -= row_dot(data.gram, j, p, point)
+        loss -= explained(point[j], data.xy[j], correlation)
+        out[j] = correlation + data.x_mean[j] * residual_mean
+    out[p] = residual_mean
+    out[p + 1] = max(loss, 0.0) + residual_mean**2
+
+
+@kernel
+def evaluation(data: Rows, rows: Range, point: Array) -> Array:
+    """`evaluate`, for callers in Python."""
+    out = np.empty(len(point) + 1)
+    evaluate(data, rows, point, out, np.empty(data.block + len(point)))
+    return out

@@ -1,0 +1,1 @@
+"""Matrix products and factorisations, for dense and sparse storage."""

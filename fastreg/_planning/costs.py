@@ -1,0 +1,159 @@
+"""What work is taken to cost, and the sizes at which one method overtakes another.
+
+Times are seconds on one core, measured on an AMD Zen 5 with the cases in `bench/cases.py`. They are
+constants and never come from a clock, so a rerun takes the same route. Only their rough size
+matters. Memory is counted in float64 values.
+"""
+
+from fastreg._planning.profile import Profile, WorkingSetProfile
+
+# The machine.
+READ = 4e-10  # a dense value, in a pass that is bound by memory
+MULTIPLY = 4e-11  # a multiply and add, in a product that is bound by arithmetic
+SPARSE_ENTRY = 1e-9  # a use of one stored value of a sparse matrix
+CHUNK = 1e-3  # scheduling or loading one chunk, apart from its values
+PYTHON_STEP = 2e-5  # the Python around one iteration
+KERNEL_STEP = 1e-7  # the same within a compiled loop
+STOPPING_TEST = 3e-5  # one look at whether an iteration has converged
+COORDINATE_UPDATE = 1e-8  # the soft-thresholding of one column, apart from reading it
+WORTH_THREADS = 5e-5  # less work than this is lost in handing it to a thread
+TIME_SLICE = 0.25  # how long a kernel may run before Python looks for Ctrl-C
+CACHED_VALUES = 1 << 16  # a piece of an array this large stays in the L2 cache
+
+# Passes that cost more than a plain one, as multiples of it.
+COPY_PASSES = 4  # a gather, a transpose, or the conversion of a chunk
+PRECISE_PASSES = 4  # the fused gradient in double-double arithmetic; twice this if sparse
+MERGE_PASSES = 20  # over the Gram matrix, to send and merge that of one chunk
+EPOCH_PASSES = 4  # an epoch of mini-batches, which visits the rows at random
+
+# The small-problem shortcut. The first two limits are on n * p * (p + 20).
+SMALL_ON_ONE_THREAD = 2_500_000
+SMALL_WORK = 200_000_000  # past it, the overhead of the general route no longer shows
+SMALL_GRADIENT_VALUES = 2_000_000  # past this size of X, the general route prefetches better
+TINY_GRAM = 2e-5  # up to here NumPy is as quick as the Gram kernel, and needs no compiling
+CHEAP_TO_REFINE = 10_000  # values of X, up to which double-double passes cost next to nothing
+
+# Least squares and ridge.
+CG_PASSES = 100  # what conjugate gradients are expected to take
+QUICK_DIRECT_SOLVE = 0.02  # under this, no iteration is worth its risk
+FLOAT32_GRAM_FROM = 256  # columns for each target, from which it repays two more passes
+EIGEN_IN_SOLVES = 10  # an eigendecomposition costs about this many direct solves
+SQUARE_BY_ROWS_FROM = 200  # from this size, square data are quicker to decompose by rows
+REDUCE_COLUMNS_FROM = 200  # with fewer, plain QR of a wide ridge problem is quick enough
+PRIMAL_FALLBACK_WIDTH = 2  # up to this many columns a row, the Gram matrix is a fair fallback
+PRIMAL_FALLBACK_SPARE = 100  # and this many more, since small matrices cost nothing
+HEAVY_COLUMNS = 384  # the most that the dual preconditioner holds; each is read at every step
+
+# The lasso. A working set is expected to take these many passes.
+PASSES_OF_ONE_LASSO = 12
+PASSES_OF_A_TALL_PATH = 60  # nearly every column enters, and must be copied
+PASSES_OF_A_PATH = 20
+TALL = 1.5  # rows for each column, from which a path ends with most columns in
+VERY_WIDE = 2  # columns for each row, from which a support stays far smaller than p
+SPARSE_CHECK_PASSES = 0.15  # to check one more solution within a pass over sparse data
+DENSE_RESIDUAL = 2e-8  # for each row, the residual that such a check needs
+WORKING_SET_ROUND = 2e-4  # the Python around one round; a quicker Gram matrix always wins
+FEW_COLUMNS = 64  # up to here the whole Gram matrix is never large
+MOST_COLUMNS_OF_A_WIDE_GRAM = 500
+MOST_COLUMNS_OF_A_CHUNKED_GRAM = 1500  # past it, every chunk would send back a large matrix
+
+# A working set that keeps its covariances with all columns needs no pass to check a solution.
+COVARIANCE_ROWS_PER_COLUMN = 4  # it pays on data at least this tall,
+COVARIANCE_VALUES_PER_ROW = 32  # whose rows are at most this long,
+COVARIANCE_VALUES = 1 << 25  # while it is no larger than this, or than a few copies of X
+
+# Sweeps overtake exact solves once the working set's Gram matrix outgrows its columns.
+SWEEPS_FROM = 256  # columns, under which the Gram matrix stays in cache
+SPARSE_SWEEPS_FROM = 600
+SPARSE_GRAM_OVER_COLUMNS = 6  # entries of the Gram matrix for each stored value
+DENSE_COLUMNS_PER_ROW = 4  # in the working set, and in the support
+DENSE_SWEEPS_SUPPORT = 300
+DENSE_SWEEPS_FROM = 4000  # columns, from which the size of the support no longer matters
+NEWTON_STEPS = 8  # what semismooth Newton is expected to take
+LEAST_PATIENCE = 2000  # sweeps that are always allowed before an exact solve takes over
+STRIP_ENTRY = 2e-9  # a dense value of a strip of sparse columns, made and multiplied
+
+# The active-set method on QR.
+QR_TAKES_ALL_COLUMNS = 400  # up to this many, no column is left out to be checked
+QR_MOST_COLUMNS = 5000  # its steps run in Python, on a dense square of this size
+QR_PATIENCE = 2.0  # spent on the coefficients when the gap has proven the objective already
+MOST_UNPENALISED = 2000  # columns that are factored, to find a dependence among them
+
+# The descent solvers.
+EXPECTED_ITERATIONS = 100  # when they stop by a tolerance
+SWEEP_PASSES = 2  # a cyclic sweep runs on one thread, and reads each column twice
+SWEEP_COPY_PASSES = 12  # the transposed or weighted copy of X that sweeps may need first
+LAZY_FROM = 48  # columns for each non-zero of a batch, from which updating them all costs too much
+CURVATURE_BOUND_PASSES = 50  # what a stopping rule may spend on factoring the Gram matrix,
+CURVATURE_BOUND_SECONDS = 0.05  # or this, if it is more
+
+# Cross-validation.
+FOLD_MOMENTS_VALUES = 1 << 25  # the most memory for the moments of all folds
+FOLD_MOMENTS_OVERHEAD = 30  # the cost of a fold's objects, as so many more columns
+
+# Peak memory, in copies of the square matrix that a method works on.
+GRAM_COPIES = 4  # two threads' sums, the result and its factor
+DIRECT_COPIES = 5
+ACTIVE_SET_COPIES = 6
+NEWTON_COPIES = 8
+QR_COPIES = 8
+
+
+def cholesky(size: int) -> float:
+    """Seconds to factor a square matrix, and to estimate its condition."""
+    return MULTIPLY * size**3 / 3
+
+
+def dense_gram(rows: int, columns: int) -> float:
+    """Seconds for the lower triangle of the products between the columns."""
+    return rows * columns * (READ + MULTIPLY * columns / 2)
+
+
+def tsqr(rows: int, columns: int) -> float:
+    """Seconds for QR by blocks of rows, which runs at a quarter of the speed of a product."""
+    return 8 * MULTIPLY * rows * columns * min(rows, columns)
+
+
+def gram_product(p: int) -> float:
+    """Seconds to multiply a vector by the Gram matrix, which mostly stays in cache."""
+    return READ * p**2 / 2
+
+
+def direct_passes(data: Profile) -> float:
+    """A direct ridge solve, in passes: zero if it is surely best, and infinite if it cannot fit."""
+    if data.gram_given:
+        return 0.0
+    size = data.n if data.wide else data.p
+    if not data.fits(DIRECT_COPIES * size**2):
+        return float("inf")
+    seconds = (data.row_gram_seconds if data.wide else data.gram_seconds) + cholesky(size)
+    # Products of dense rows at hand run so much faster than passes that they always win.
+    if seconds < QUICK_DIRECT_SOLVE or (data.random_access and not data.sparse):
+        return 0.0
+    return seconds / data.pass_seconds
+
+
+def working_set_passes(data: Profile, n_fits: int, from_covariances: bool) -> float:
+    """The passes that a working set would take over this many fits."""
+    if from_covariances:
+        return PASSES_OF_ONE_LASSO
+    if data.sparse and data.random_access:
+        check = SPARSE_CHECK_PASSES + DENSE_RESIDUAL * data.n / data.pass_seconds
+        return PASSES_OF_ONE_LASSO + n_fits * check
+    if n_fits == 1:
+        return PASSES_OF_ONE_LASSO
+    return PASSES_OF_A_TALL_PATH if data.n > TALL * data.p else PASSES_OF_A_PATH
+
+
+def sweep(columns: WorkingSetProfile) -> float:
+    return columns.pass_seconds + COORDINATE_UPDATE * columns.size
+
+
+def semismooth_newton(columns: WorkingSetProfile) -> float:
+    """Seconds for all its steps. Each forms and factors a row Gram matrix."""
+    return NEWTON_STEPS * (columns.row_gram_seconds + cholesky(columns.n) / 2) + CHUNK
+
+
+def active_set(columns: WorkingSetProfile) -> float:
+    """Seconds for an exact solve from a cold start, which is about a dozen factorisations."""
+    return columns.gram_seconds + 12 * cholesky(columns.size)

@@ -1,0 +1,333 @@
+"""Every choice of route, as pure functions of a `Profile` and a `Task`.
+
+For one fit under ``solver="auto"``, the first line that applies decides:
+
+    small dense least squares or ridge, at default options      SMALL, if it proves sound
+    an L1 penalty or bounds
+        the Gram matrix is given, or costs less than passes     FULL_GRAM
+        sparse, with many short rows                            COVARIANCE_WORKING_SET
+        otherwise                                               WORKING_SET
+    history or tol=0                                            CG, then as below
+    a direct solve costs over 100 passes, or cannot fit
+        wide, and every column has a ridge                      DUAL_CG, then as below
+        otherwise                                               ACCURATE_CG, then as below
+    wide                                                        DUAL_CHOLESKY, then (REDUCED_)QR
+    otherwise                                                   CHOLESKY, then QR
+
+"Then" is a fallback: a route declines if it cannot prove its answer accurate. On large dense data
+each Cholesky is tried in float32 first. `plan_path` and `plan_validation` build on this, and the
+functions after them are asked again and again as a working set grows.
+"""
+
+import math
+
+from fastreg._errors import UnsuitableSolverError
+from fastreg._planning import costs
+from fastreg._planning.methods import TEXTBOOK_BATCH, CoordinateDescent, GradientDescent, MiniBatch
+from fastreg._planning.profile import Profile, Task, WorkingSetProfile
+from fastreg._planning.routes import Plan, Route, ValidationPlan
+
+ASKED_FOR = "that solver was asked for"
+NEVER = 1 << 62  # a count of iterations
+
+
+# One fit.
+
+
+def small_work(n: int, p: int) -> int:
+    """The work of the small-problem shortcut, or zero if this shape is not for it.
+
+    The shortcut asks before anything else does, because a `Profile` would take longer than its fit.
+    """
+    work = n * p * (p + 20)
+    return work if 0 < p < n and work <= costs.SMALL_WORK else 0
+
+
+def plan_fit(data: Profile, task: Task) -> Plan:
+    """The plan for one fit, or an `UnsuitableSolverError` if the solver asked for cannot do it."""
+    solver = task.solver
+    if isinstance(solver, Plan):
+        return solver
+    if isinstance(solver, GradientDescent):
+        route = Route.FULL_BATCH if solver.step else Route.FISTA
+        return Plan((route,), ASKED_FOR, _iterates_on_gram(data, _iterations(data, task)))
+    if isinstance(solver, MiniBatch):
+        on_gram = data.gram_given and _iterates_on_gram(data, 1)
+        return Plan((_minibatch_route(data, task, solver),), ASKED_FOR, on_gram)
+    if isinstance(solver, CoordinateDescent):
+        return _plan_lasso(data, task) if solver.working_set else _plan_cyclic(data, task)
+    if solver != "auto":
+        return _plan_named(data, task, solver)
+    if not task.smooth:
+        return _plan_lasso(data, task)
+    if task.needs_iterations:
+        finish = None if task.tol == 0 else _plan_smooth(data, task._replace(max_iter=None))
+        on_gram = _iterates_on_gram(data, _iterations(data, task))
+        return Plan((Route.CG,), "history and tol=0 need iterations", on_gram, finish=finish)
+    return _plan_smooth(data, task)
+
+
+def _plan_smooth(data: Profile, task: Task) -> Plan:
+    direct = _cholesky_routes(data, task)
+    if data.has_rows:
+        direct += (_orthogonal_route(data, task, svd=False),)
+    passes = costs.direct_passes(data)
+    if passes == math.inf:
+        return Plan(_cg_routes(data, task), "a direct solve would not fit in memory")
+    if passes > costs.CG_PASSES:
+        # Giving up at the cost of the direct solve at most doubles the time.
+        reason = f"a direct solve would cost about {passes:,.0f} passes"
+        return Plan((_cg_routes(data, task)[0], *direct), reason, max_passes=int(passes))
+    if data.gram_given:
+        return Plan(direct, "the Gram matrix is at hand", gram=True)
+    if data.wide:
+        return Plan(direct, "there are more columns than rows")
+    return Plan(direct, "the Gram matrix is cheap to form")
+
+
+def _cg_routes(data: Profile, task: Task) -> tuple[Route, ...]:
+    primal = Route.ACCURATE_CG if task.tol is None else Route.CG
+    if not (data.wide and task.l2 and task.all_penalised):
+        return (primal,)
+    # A caller's `max_iter` is spent on one method only.
+    return (Route.DUAL_CG, primal) if task.max_iter is None else (Route.DUAL_CG,)
+
+
+def _cholesky_routes(data: Profile, task: Task) -> tuple[Route, ...]:
+    """Cholesky on the smaller side of X."""
+    float32 = not data.sparse and not data.gram_given
+    if data.wide and not data.gram_given:
+        float32 = float32 and data.n >= costs.FLOAT32_GRAM_FROM * data.k
+        nearly_square = costs.PRIMAL_FALLBACK_WIDTH * data.n + costs.PRIMAL_FALLBACK_SPARE
+        routes = (Route.DUAL_CHOLESKY_FLOAT32,) * float32 + (Route.DUAL_CHOLESKY,)
+        return routes + (Route.CHOLESKY,) * (task.l2 and data.p <= nearly_square)
+    # Refinement reads X again, and `standardize` needs exact variances before the first solve.
+    float32 = float32 and data.in_memory and not task.standardize
+    float32 = float32 and data.p >= costs.FLOAT32_GRAM_FROM * data.k
+    return (Route.CHOLESKY_FLOAT32,) * float32 + (Route.CHOLESKY,)
+
+
+def _orthogonal_route(data: Profile, task: Task, svd: bool) -> Route:
+    """A ridge adds a row for each column, so a wide ridge problem is reduced first."""
+    if task.l2 and data.wide and data.p >= costs.REDUCE_COLUMNS_FROM:
+        return Route.REDUCED_SVD if svd else Route.REDUCED_QR
+    return Route.SVD if svd else Route.QR
+
+
+def _plan_named(data: Profile, task: Task, name: str) -> Plan:
+    """For the solvers of linear systems: "cholesky", "qr", "svd" and "cg"."""
+    if not task.smooth:
+        raise UnsuitableSolverError(
+            f'solver="{name}" cannot handle {"an l1 penalty" if task.l1 else "bounds"}. '
+            'Use solver="auto" or "cd".'
+        )
+    if name == "cg":
+        return Plan((Route.CG,), ASKED_FOR, _iterates_on_gram(data, _iterations(data, task)))
+    if task.needs_iterations:
+        raise UnsuitableSolverError(
+            f'solver="{name}" has no iterations, which history and tol=0 ask for. '
+            'Use solver="auto", "cg", "gd" or "cd".'
+        )
+    if name == "cholesky":
+        return Plan(_cholesky_routes(data, task), ASKED_FOR)
+    return Plan((_orthogonal_route(data, task, svd=name == "svd"),), ASKED_FOR)
+
+
+# The lasso.
+
+
+def _plan_lasso(data: Profile, task: Task) -> Plan:
+    n_fits = task.n_penalties * data.k
+    if data.gram_given:
+        return Plan((Route.FULL_GRAM,), "the Gram matrix is at hand", gram=True)
+    if _gram_beats_working_set(data, n_fits):
+        reason = "the Gram matrix costs less than the passes of a working set"
+        return Plan((Route.FULL_GRAM,), reason, gram=True)
+    # Covariances need X by rows, and one fit would not repay the conversion.
+    if (n_fits > 1 or data.by_rows) and keeps_covariances(data, working_set_growth(data)):
+        reason = "the rows are many, sparse and short"
+        return Plan((Route.COVARIANCE_WORKING_SET,), reason)
+    return Plan((Route.WORKING_SET,), "the whole Gram matrix would cost more than its passes")
+
+
+def _gram_beats_working_set(data: Profile, n_fits: int) -> bool:
+    if data.p > max(costs.VERY_WIDE * data.n, costs.FEW_COLUMNS):
+        # Few columns can enter, so the Gram matrix wins only by saving rounds of Python.
+        rounds = min(n_fits, costs.PASSES_OF_A_PATH / 2)
+        quick = data.gram_seconds < costs.WORKING_SET_ROUND * rounds
+        return quick and data.p < costs.MOST_COLUMNS_OF_A_WIDE_GRAM
+    if not data.random_access and data.p > costs.MOST_COLUMNS_OF_A_CHUNKED_GRAM:
+        return False
+    passes = costs.working_set_passes(data, n_fits, keeps_covariances(data, data.p // 4))
+    cheaper = data.gram_seconds < max(passes * data.pass_seconds, costs.WORKING_SET_ROUND)
+    return cheaper and data.fits(costs.ACTIVE_SET_COPIES * data.p**2)
+
+
+# The descent solvers.
+
+
+def _iterations(data: Profile, task: Task) -> float:
+    """How many iterations to expect, over all targets."""
+    limit = math.inf if task.max_iter is None else task.max_iter
+    return data.k * min(limit, NEVER if task.tol == 0 else costs.EXPECTED_ITERATIONS)
+
+
+def _iterates_on_gram(data: Profile, passes: float) -> bool:
+    """Whether this many passes cost more than the Gram matrix and as many products with it."""
+    if not data.has_rows:
+        return True
+    on_gram = (0.0 if data.gram_given else data.gram_seconds) + passes * costs.gram_product(data.p)
+    return on_gram <= passes * data.pass_seconds and data.fits(costs.GRAM_COPIES * data.p**2)
+
+
+def _plan_cyclic(data: Profile, task: Task) -> Plan:
+    """Sweeps need whole columns. Only data in memory can offer them without the Gram matrix."""
+    copies = data.by_rows or data.weighted
+    passes = costs.SWEEP_PASSES * _iterations(data, task) + costs.SWEEP_COPY_PASSES * copies
+    return Plan(
+        (Route.CYCLIC_CD,), ASKED_FOR, not data.in_memory or _iterates_on_gram(data, passes)
+    )
+
+
+def _minibatch_route(data: Profile, task: Task, solver: MiniBatch) -> Route:
+    """On sparse data a step can skip the columns that its batch lacks, and catch up later."""
+    batch_size = solver.batch_size or (TEXTBOOK_BATCH if solver.step else math.inf)
+    touched = batch_size * max(data.stored / data.n, 1.0)
+    lazy = data.sparse and data.random_access and data.p > costs.LAZY_FROM * touched
+    if solver.step is None:
+        return Route.LAZY_SVRG if lazy else Route.SVRG
+    one_ridge = not task.l2 or (task.equally_penalised and not task.standardize)
+    if data.sparse and task.smooth and one_ridge:
+        return Route.SHRINKING_MINIBATCH
+    return Route.LAZY_MINIBATCH if lazy else Route.MINIBATCH
+
+
+def loops_in_a_kernel(data: Profile) -> bool:
+    """Whether full-batch steps should run on one thread without Python, as each is so short."""
+    return data.random_access and data.pass_seconds <= 4 * costs.WORTH_THREADS
+
+
+def bounds_by_curvature(data: Profile, stops_by_tol: bool) -> bool:
+    """Whether a stopping rule may factor the Gram matrix, which gives a far tighter bound."""
+    if data.gram_given:
+        return True
+    budget = max(costs.CURVATURE_BOUND_PASSES * data.pass_seconds, costs.CURVATURE_BOUND_SECONDS)
+    affordable = data.gram_seconds + costs.cholesky(data.p) < budget
+    return stops_by_tol and affordable and data.fits(costs.GRAM_COPIES * data.p**2)
+
+
+# Paths and cross-validation.
+
+
+def plan_path(data: Profile, task: Task) -> Plan:
+    """One engine for all the penalties where there is one, and otherwise a fit for each."""
+    solver = task.solver
+    if isinstance(solver, Plan):
+        return solver
+    if not task.needs_iterations:
+        if not task.smooth and solver in ("auto", CoordinateDescent()):
+            return _plan_lasso(data, task)
+        eigen_passes = costs.direct_passes(data) * min(costs.EIGEN_IN_SOLVES / task.n_penalties, 1)
+        if solver == "auto" and task.n_penalties > 1 and eigen_passes < costs.CG_PASSES:
+            return plan_eigen(data)
+    reason = "no one method serves these penalties" if solver == "auto" else ASKED_FOR
+    return Plan((Route.ONE_BY_ONE,), reason, _path_forms_gram(data, task, task.n_penalties))
+
+
+def plan_eigen(data: Profile) -> Plan:
+    """Each route takes the penalties that it can solve accurately, and leaves the rest."""
+    reason = "one decomposition serves every penalty"
+    if data.wide and not data.gram_given:
+        return Plan((Route.ROW_EIGEN, Route.REDUCED_EIGEN), reason)
+    square = data.random_access and data.n == data.p > costs.SQUARE_BY_ROWS_FROM
+    if square and not data.gram_given:
+        return Plan((Route.ROW_EIGEN, Route.COLUMN_EIGEN), reason)
+    return Plan((Route.COLUMN_EIGEN,), reason, gram=True)
+
+
+def _path_forms_gram(data: Profile, task: Task, n_fits: int) -> bool:
+    if data.gram_given:
+        return True
+    if task.smooth:
+        return data.p < data.n and costs.direct_passes(data) < costs.CG_PASSES
+    return _gram_beats_working_set(data, n_fits)
+
+
+def plan_validation(
+    data: Profile, task: Task, n_folds: int, partition: bool, leave_one_out: bool
+) -> ValidationPlan:
+    """`partition` says that each row is held out once, and trained on in every other fold."""
+    # With `standardize`, the penalty would change with the row that is left out.
+    if leave_one_out and task.smooth and not task.standardize:
+        # The closed form beats n refits whenever its decomposition fits in memory.
+        possible = task.tol != 0 and costs.direct_passes(data) < math.inf
+        return ValidationPlan(closed_form=task.solver == "auto" and possible, shared_moments=False)
+    values = n_folds * (data.p + costs.FOLD_MOMENTS_OVERHEAD) ** 2
+    possible = partition and data.p < data.n and values < costs.FOLD_MOMENTS_VALUES
+    shared = possible and _path_forms_gram(data, task, task.n_penalties * n_folds)
+    return ValidationPlan(closed_form=False, shared_moments=shared)
+
+
+# Within a working set, as it grows.
+
+
+def working_set_growth(data: Profile) -> int:
+    """How many columns to add at a time: as many as make a Gram matrix that costs a pass."""
+    if not data.in_memory:
+        return 400  # passes over chunks are dear, so take few of them
+    return int((data.p * data.n / (data.n + 200)) ** 0.5) + 24
+
+
+def penalties_per_round(data: Profile, route: Route) -> int:
+    """How many solutions one pass checks. More saves passes, but wastes more after a miss."""
+    if route is Route.FULL_GRAM and data.p < costs.MOST_COLUMNS_OF_A_WIDE_GRAM:
+        return NEVER  # there is nothing to check, and no time to show progress in
+    return 16 if data.in_memory else 25
+
+
+def keeps_covariances(data: Profile, size: int) -> bool:
+    """Whether a working set of this size should keep its covariances with all columns."""
+    tall = data.n >= costs.COVARIANCE_ROWS_PER_COLUMN * data.p
+    short_rows = data.stored <= costs.COVARIANCE_VALUES_PER_ROW * data.n
+    if not (data.sparse and data.random_access and tall and short_rows):
+        return False
+    values = size * data.p
+    modest = values <= max(costs.GRAM_COPIES * data.stored, costs.COVARIANCE_VALUES)
+    return modest and data.fits(costs.GRAM_COPIES * values)
+
+
+def prefers_sweeps(data: Profile, columns: WorkingSetProfile) -> bool:
+    """Whether the working set's Gram matrix has outgrown the columns that it stands for."""
+    if columns.size <= costs.SWEEPS_FROM:
+        return False
+    if data.sparse:
+        outgrown = columns.size**2 > costs.SPARSE_GRAM_OVER_COLUMNS * columns.stored
+        return outgrown and columns.size > costs.SPARSE_SWEEPS_FROM
+    wide = costs.DENSE_COLUMNS_PER_ROW * columns.n
+    large_support = columns.support > max(wide, costs.DENSE_SWEEPS_SUPPORT)
+    return columns.size > wide and (large_support or columns.size > costs.DENSE_SWEEPS_FROM)
+
+
+def sweeps_before_newton(data: Profile, columns: WorkingSetProfile) -> int:
+    """Sweeps crawl on correlated columns. They give way once they have cost as much as Newton."""
+    wide = columns.size > costs.VERY_WIDE * columns.n
+    if not (wide and data.fits(costs.NEWTON_COPIES * columns.n**2)):
+        return NEVER
+    return int(costs.semismooth_newton(columns) / costs.sweep(columns))
+
+
+def sweeps_before_active_set(data: Profile, columns: WorkingSetProfile) -> int:
+    """The same, for going back to exact solves."""
+    if not data.fits(costs.NEWTON_COPIES * columns.size**2):
+        return NEVER
+    return costs.LEAST_PATIENCE + int(costs.active_set(columns) / costs.sweep(columns))
+
+
+def redoes_by_qr(data: Profile, size: int, proven: bool) -> bool:
+    """Whether to solve an ill-conditioned support again, on this many columns.
+
+    `proven` says that the duality gap has proven the objective, so only coefficients can gain.
+    """
+    possible = data.has_rows and size <= costs.QR_MOST_COLUMNS
+    worthwhile = not proven or costs.tsqr(data.n, size) < costs.QR_PATIENCE
+    return possible and worthwhile and data.fits(costs.QR_COPIES * size**2)

@@ -1,0 +1,70 @@
+"""All that the planner may know: facts about the data, and what the caller asked for."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from fastreg._planning.methods import Solver
+from fastreg._planning.routes import Plan
+
+
+class Profile(NamedTuple):
+    """The size of the data, what their source can do, and what its work costs on one core."""
+
+    n: int  # rows of positive weight
+    p: int  # columns
+    k: int  # targets
+    stored: int  # values of X that are stored
+    pass_seconds: float  # to read X once
+    gram_seconds: float  # to form the p x p Gram matrix
+    row_gram_seconds: float  # to form the n x n row Gram matrix
+    fits: Callable[[float], bool]  # whether this many float64 values fit in memory
+    has_rows: bool = True  # false for `Moments`
+    random_access: bool = False  # whether any row or column can be reached without a pass
+    in_memory: bool = False  # whether X is in memory too, so that a copy of it is affordable
+    sparse: bool = False
+    by_rows: bool = True  # whether X is stored a row at a time
+    weighted: bool = False
+    gram_given: bool = False  # whether the Gram matrix comes with the problem, at no cost
+
+    @property
+    def wide(self) -> bool:
+        """Whether the row Gram matrix is within reach, and smaller than the Gram matrix."""
+        return self.random_access and self.p > self.n
+
+
+class Task(NamedTuple):
+    """The options that bear on the route."""
+
+    solver: Solver | Plan = "auto"
+    l1: bool = False  # whether there is such a penalty
+    l2: bool = False
+    bounds: bool = False
+    standardize: bool = False
+    all_penalised: bool = True  # whether no column has a penalty weight of zero
+    equally_penalised: bool = True  # whether all columns have the same penalty weight
+    n_penalties: int = 1
+    tol: float | None = None
+    max_iter: int | None = None
+    history: bool = False
+
+    @property
+    def smooth(self) -> bool:
+        """Whether this is least squares or ridge, and so a linear system."""
+        return not (self.l1 or self.bounds)
+
+    @property
+    def needs_iterations(self) -> bool:
+        """Whether the caller wants to see or count iterations, which a direct solve lacks."""
+        return self.history or self.tol == 0
+
+
+class WorkingSetProfile(NamedTuple):
+    """A lasso's working set as it stands, when its columns are at hand."""
+
+    n: int  # rows, of any weight
+    size: int  # columns
+    support: int  # non-zero coefficients
+    stored: int
+    pass_seconds: float
+    gram_seconds: float
+    row_gram_seconds: float

@@ -1,0 +1,88 @@
+"""The algorithms that can produce an answer, and a plan to run some of them."""
+
+from enum import Enum
+from typing import NamedTuple
+
+
+class Route(Enum):
+    """An algorithm. Its value is how `Fit.route` names it. `_solvers/dispatch.py` runs each."""
+
+    # Least squares and ridge, by a factorisation.
+    SMALL = "Cholesky in one compiled call"
+    SMALL_REFINED = "Cholesky and a step of refinement in compiled calls"
+    CHOLESKY = "Cholesky on the Gram matrix"
+    CHOLESKY_FLOAT32 = "Cholesky on a float32 Gram matrix, refined in float64"
+    DUAL_CHOLESKY = "Cholesky on the row Gram matrix"
+    DUAL_CHOLESKY_FLOAT32 = "Cholesky on a float32 row Gram matrix, refined in float64"
+    QR = "QR by blocks of rows (TSQR)"
+    SVD = "the SVD of the triangle from QR"
+    REDUCED_QR = "QR after rotating the columns into the row space"
+    REDUCED_SVD = "the SVD after rotating the columns into the row space"
+
+    # Least squares and ridge, by passes over the data.
+    CG = "conjugate gradients until the objective settles"
+    ACCURATE_CG = "conjugate gradients until the coefficients settle"
+    DUAL_CG = "conjugate gradients on the row Gram matrix"
+
+    # Ridge at many penalties.
+    COLUMN_EIGEN = "an eigendecomposition over the columns"
+    ROW_EIGEN = "an eigendecomposition of the row Gram matrix"
+    REDUCED_EIGEN = "an eigendecomposition after rotating the columns into the row space"
+
+    # An L1 penalty or bounds. One of the first three runs, and calls on the others as it needs.
+    FULL_GRAM = "the active-set method on the whole Gram matrix"
+    WORKING_SET = "a working set of columns, checked by passes over the data"
+    COVARIANCE_WORKING_SET = "a working set of columns, checked from its covariances"
+    ANDERSON_CD = "coordinate descent with Anderson extrapolation"
+    SEMISMOOTH_NEWTON = "semismooth Newton on the dual"
+    ACTIVE_SET_QR = "the active-set method on a QR factor"
+    SHARED_UNPENALISED = "minimum norm among dependent unpenalised columns"
+
+    # The descent solvers, which run only when asked for.
+    FISTA = "accelerated proximal gradient descent (FISTA)"
+    FULL_BATCH = "full-batch steps of a given size"
+    SVRG = "mini-batches with variance reduction (SVRG)"
+    LAZY_SVRG = "variance-reduced mini-batches with lazy updates"
+    MINIBATCH = "mini-batch steps of a given size"
+    LAZY_MINIBATCH = "given mini-batch steps with lazy updates"
+    SHRINKING_MINIBATCH = "given mini-batch steps with a common shrinking factor"
+    CYCLIC_CD = "cyclic coordinate descent"
+
+    # A path that no one method serves. Each of its fits is planned apart.
+    ONE_BY_ONE = "a fit for each penalty"
+
+
+# `Fit.solver` gives only the family of a route, mostly by the name that would ask for it.
+_FAMILIES = {
+    "cholesky": "SMALL SMALL_REFINED CHOLESKY CHOLESKY_FLOAT32 DUAL_CHOLESKY DUAL_CHOLESKY_FLOAT32",
+    "qr": "QR REDUCED_QR",
+    "svd": "SVD REDUCED_SVD",
+    "cg": "CG ACCURATE_CG DUAL_CG",
+    "eigen": "COLUMN_EIGEN ROW_EIGEN REDUCED_EIGEN",
+    "cd": "FULL_GRAM WORKING_SET COVARIANCE_WORKING_SET CYCLIC_CD",
+    "gd": "FISTA FULL_BATCH",
+    "sgd": "SVRG LAZY_SVRG MINIBATCH LAZY_MINIBATCH SHRINKING_MINIBATCH",
+}
+FAMILY = {Route[name]: family for family, names in _FAMILIES.items() for name in names.split()}
+
+
+def describe(steps: tuple[Route, ...], reason: str) -> str:
+    """The text of `Fit.route`."""
+    return f"{'; then '.join(step.value for step in steps)}, because {reason}"
+
+
+class Plan(NamedTuple):
+    """What to run. Tests force a route by passing a `Plan` as the solver."""
+
+    routes: tuple[Route, ...]  # the first choice, then what to try if it declines
+    reason: str  # why the first choice, as a clause that follows "because"
+    gram: bool = False  # whether the first pass forms the Gram matrix, for the route to work on
+    max_passes: int | None = None  # after which conjugate gradients give way to the next route
+    finish: "Plan | None" = None  # has the last word once recorded iterations have converged
+
+
+class ValidationPlan(NamedTuple):
+    """How cross-validation gets its held-out errors. With neither of these, by plain refits."""
+
+    closed_form: bool  # from the decomposition that solves the path
+    shared_moments: bool  # by refits from the moments of each fold, which one pass collects

@@ -1,0 +1,1 @@
+"""What the process provides: threads, memory, and a terminal to show progress on."""

@@ -1,0 +1,77 @@
+"""Run kernels side by side on a pool. Numba's own threading is unsafe after a fork."""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import reduce
+from operator import iadd
+from typing import TypeVar
+
+from fastreg._planning.costs import TIME_SLICE, WORTH_THREADS
+from fastreg._runtime import memory, workers
+from fastreg._runtime.thread_limits import thread_count
+
+Result = TypeVar("Result")
+
+
+def slices(start: int, stop: int, size: int) -> list[slice]:
+    """Slices of this size, but for the last, that cover a range."""
+    return [slice(first, min(first + size, stop)) for first in range(start, stop, size)]
+
+
+def for_workspaces(values: float) -> int:
+    """The most threads to use if each allocates this many float64 values.
+
+    The memory guards allow for two workspaces. Further ones must fit in `memory.SCRATCH` together,
+    so that peak memory does not grow with the thread count.
+    """
+    return min(thread_count(), max(2, int(memory.SCRATCH / (values + 1))))
+
+
+def each(
+    task: Callable[[int, int], Result],
+    count: int,
+    seconds: float,
+    multiple: int = 8,
+    workspace: float = 0,
+) -> Iterator[Result]:
+    """Yield `task(start, stop)` for ranges that cover `count`, in order.
+
+    `seconds` estimates the whole on one thread, and `workspace` the values that one task allocates.
+    The ranges depend on them and on the thread count, never on a clock, so a rerun gives the same
+    bits. Each range but the last is a `multiple` long.
+    """
+    if seconds < WORTH_THREADS or count <= multiple:
+        yield task(0, count)
+        return
+    threads = min(for_workspaces(workspace), 1 + int(seconds / WORTH_THREADS))
+    pieces = threads * math.ceil(seconds / threads / TIME_SLICE)
+    size = math.ceil(count / pieces / multiple) * multiple
+    ranges = [(start, min(start + size, count)) for start in range(0, count, size)]
+    for first in range(0, len(ranges), threads):
+        own, *others = ranges[first : first + threads]
+        results = [workers.start(task, *other) for other in others]
+        yield task(*own)
+        yield from (result() for result in results)
+
+
+def total(
+    task: Callable[[int, int], Result],
+    count: int,
+    seconds: float,
+    multiple: int = 8,
+    workspace: float = 0,
+) -> Result:
+    """The sum of what `each` yields."""
+    return reduce(iadd, each(task, count, seconds, multiple, workspace))
+
+
+def run(
+    task: Callable[[int, int], None],
+    count: int,
+    seconds: float,
+    multiple: int = 8,
+    workspace: float = 0,
+) -> None:
+    """As `each`, for tasks that write their own part of a result."""
+    for _ in each(task, count, seconds, multiple, workspace):
+        pass

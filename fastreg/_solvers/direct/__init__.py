@@ -1,0 +1,1 @@
+"""Least squares and ridge by factorisation, with the rank test and refinement that they share."""

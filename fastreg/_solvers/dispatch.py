@@ -1,0 +1,90 @@
+"""Run a plan for one fit: try its routes in turn, until one gives an answer that it can prove."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+from fastreg._errors import UnsuitableSolverError
+from fastreg._planning.planner import plan_fit
+from fastreg._planning.routes import Plan, Route
+from fastreg._solvers.direct.cholesky import solve_cholesky, solve_cholesky_float32
+from fastreg._solvers.direct.dual_cholesky import solve_dual_cholesky, solve_dual_cholesky_float32
+from fastreg._solvers.direct.qr import solve_qr
+from fastreg._solvers.direct.reduction import solve_reduced
+from fastreg._solvers.iterative.accurate_cg import solve_accurate_cg
+from fastreg._solvers.iterative.conjugate_gradient import ConjugateGradients
+from fastreg._solvers.iterative.coordinate import CyclicSweeps
+from fastreg._solvers.iterative.driver import Iteration, iterate
+from fastreg._solvers.iterative.dual_cg import solve_dual_cg
+from fastreg._solvers.iterative.full_batch import FullBatch
+from fastreg._solvers.iterative.minibatch import SVRG, PlainMiniBatch
+from fastreg._solvers.lasso.working_set import solve_lasso
+from fastreg._solvers.problem import Problem, SolverOptions
+from fastreg._solvers.solution import Solution
+
+# Each takes the problem and l2. None means that it cannot prove an answer accurate.
+_DIRECT: dict[Route, Callable[[Problem, float], Solution | None]] = {
+    Route.CHOLESKY: solve_cholesky,
+    Route.CHOLESKY_FLOAT32: solve_cholesky_float32,
+    Route.DUAL_CHOLESKY: solve_dual_cholesky,
+    Route.DUAL_CHOLESKY_FLOAT32: solve_dual_cholesky_float32,
+    Route.QR: solve_qr,
+    Route.SVD: partial(solve_qr, svd=True),
+    Route.REDUCED_QR: solve_reduced,
+    Route.REDUCED_SVD: partial(solve_reduced, svd=True),
+}
+# Each is run by the loop in `driver`.
+_ITERATIONS: dict[Route, type[Iteration]] = {
+    Route.CG: ConjugateGradients,
+    Route.FISTA: FullBatch,
+    Route.FULL_BATCH: FullBatch,
+    Route.SVRG: SVRG,
+    Route.LAZY_SVRG: SVRG,
+    Route.MINIBATCH: PlainMiniBatch,
+    Route.LAZY_MINIBATCH: PlainMiniBatch,
+    Route.SHRINKING_MINIBATCH: PlainMiniBatch,
+    Route.CYCLIC_CD: CyclicSweeps,
+}
+_LASSO = Route.FULL_GRAM, Route.WORKING_SET, Route.COVARIANCE_WORKING_SET
+
+
+def solve(problem: Problem, l1: float, l2: float, options: SolverOptions) -> Solution:
+    """Plan one fit of every target, and run the plan."""
+    plan = plan_fit(problem.profile, problem.task(options, l1 > 0, l2 > 0))
+    solution = run_plan(problem, plan, l1, l2, options)
+    cut_short = options.max_iter is not None and not solution.converged.all()
+    if plan.finish is None or cut_short:
+        return solution
+    # Iterations may end at another minimiser than the shortest, or stall on ill-conditioned data.
+    final = run_plan(problem, plan.finish, l1, l2, SolverOptions(tol=options.tol))
+    final.ran(solution.steps[0], solution.reason)
+    return replace(final, n_iter=solution.n_iter, history=solution.history)
+
+
+def run_plan(
+    problem: Problem, plan: Plan, l1: float, l2: float, options: SolverOptions
+) -> Solution:
+    if plan.routes[0] in _LASSO:
+        return solve_lasso(problem, plan, l1, l2, options).ran(plan.routes[0], plan.reason)
+    reason = plan.reason
+    if plan.max_passes is not None:
+        options = replace(options, max_iter=plan.max_passes)
+    for route in plan.routes:
+        is_last = route is plan.routes[-1]
+        if route in _DIRECT:
+            solution = _DIRECT[route](problem, l2)
+        elif route is Route.ACCURATE_CG:
+            solution = solve_accurate_cg(problem, l2, options.max_iter, last_resort=is_last)
+        elif route is Route.DUAL_CG:
+            solution = solve_dual_cg(problem, l2, options)
+        else:
+            solution = iterate(
+                _ITERATIONS[route], route, problem.with_gram(plan.gram), (l1, l2), options
+            )
+        if solution is not None and (is_last or solution.converged.all()):
+            return solution.ran(route, reason)
+        reason = f"{route.value} could not prove an accurate answer"
+    what = "X is too ill-conditioned"
+    if problem.profile.wide:
+        what = "This wide problem has unpenalised columns, or is too ill-conditioned"
+    raise UnsuitableSolverError(f'{what} for solver="cholesky". Use solver="auto" or "qr".')

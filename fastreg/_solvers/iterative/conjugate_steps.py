@@ -1,0 +1,78 @@
+"""The recurrence of preconditioned conjugate gradients, for any positive definite system A.
+
+With r the residual, z its preconditioned form and d the direction, a step is
+
+    length = (d @ r) / (d @ A @ d)
+    r -= length * A @ d
+    d = z + (z @ r) / (that before) * d
+
+It costs one product with A. The three users of it differ in their system, and in when they stop.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.linalg import eigvalsh_tridiagonal
+
+from fastreg._types import Array, dot
+
+
+class ConjugateSteps:
+    """The moves that solve `matmul(x) = residual`. They keep `residual` up to date, in place."""
+
+    def __init__(
+        self,
+        matmul: Callable[[Array], Array],
+        precondition: Callable[[Array], Array],
+        residual: Array,
+    ) -> None:
+        self._matmul = matmul
+        self._precondition = precondition
+        self.residual = residual
+        self._direction = precondition(residual)
+        self._squares = [dot(self._direction, residual)]
+        self._lengths: list[float] = []
+
+    @property
+    def count(self) -> int:
+        return len(self._lengths)
+
+    @property
+    def norm(self) -> float:
+        """That of the residual, as the preconditioner scales it."""
+        return float(abs(self._squares[-1]) ** 0.5)
+
+    @property
+    def first_norm(self) -> float:
+        return float(abs(self._squares[0]) ** 0.5)
+
+    def next(self) -> Array:
+        """Take a step, and return what to add to the solution."""
+        direction = self._direction
+        product = self._matmul(self._direction)
+        curvature = dot(direction, product)
+        length = dot(direction, self.residual) / curvature if curvature > 0 else 0.0
+        self.residual -= length * product
+        scaled = self._precondition(self.residual)
+        square = dot(scaled, self.residual)
+        previous = self._squares[-1]
+        self._direction = scaled + (square / previous if previous else 0.0) * direction
+        self._squares.append(square)
+        self._lengths.append(length)
+        return length * direction
+
+    def least_eigenvalue(self) -> float:
+        """The least Ritz value: an estimate, from above, of the preconditioned system's least.
+
+        The steps are those of Lanczos's method, and their lengths give its tridiagonal matrix.
+        """
+        lengths = np.array(self._lengths)
+        squares = np.array(self._squares[:-1])
+        if len(lengths) == 0:
+            return np.inf
+        if not (np.all(lengths > 0) and np.all(squares > 0)):
+            return 0.0
+        ratios = squares[1:] / squares[:-1]
+        diagonal = 1 / lengths + np.append(0.0, ratios / lengths[:-1])
+        beside = np.sqrt(ratios) / lengths[:-1]
+        return float(eigvalsh_tridiagonal(diagonal, beside, select="i", select_range=(0, 0))[0])

@@ -1,0 +1,119 @@
+"""Ridge on large wide data: conjugate gradients on the dual system of `row_space`.
+
+    (A S Aᵀ + l2) @ dual = y
+
+A step is one read of X. With r the residual of that system, `norm(r)**2` is the duality gap, and
+`norm(r) / (2 * sqrt(l2))` bounds the error of the coefficients in the penalty's norm. In this space
+a preconditioner can hold what slows the method on count data: rows of very different sizes, and a
+few columns far heavier than the rest. Every column must be penalised.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from fastreg._data.convert import as_matrix
+from fastreg._kernels.optimality import gap_error
+from fastreg._planning.costs import HEAVY_COLUMNS
+from fastreg._planning.tolerances import CG_ACCURACY, EPS, TRUSTED_ERROR, WOODBURY_RANGE
+from fastreg._runtime.progress import Progress
+from fastreg._solvers.direct.factor import factorise
+from fastreg._solvers.direct.row_space import RowSpace
+from fastreg._solvers.iterative.conjugate_gradient import ConjugateGradients
+from fastreg._solvers.iterative.conjugate_steps import ConjugateSteps
+from fastreg._solvers.iterative.stopping import allowed_gap
+from fastreg._solvers.problem import Problem, SolverOptions
+from fastreg._solvers.solution import Solution, Status
+from fastreg._types import Array, dot
+
+
+def solve_dual_cg(problem: Problem, l2: float, options: SolverOptions) -> Solution:
+    """With a `tol` it stops on the objective, and otherwise on the coefficients."""
+    space = RowSpace(problem, penalised=True)
+    limit = ConjugateGradients.default_max_iter if options.max_iter is None else options.max_iter
+    precondition = _preconditioner(space, l2)
+
+    def matmul(dual: Array) -> Array:
+        return space.A.row_gram_matmul(space.scale, dual) + l2 * dual
+
+    parts = []
+    for target, y in enumerate(space.targets):
+        steps = ConjugateSteps(matmul, precondition, y.copy())
+        dual = np.zeros(len(y))
+        with Progress("cg", None) as progress:
+            while steps.count < limit and not _is_met(y, dual, steps.residual, l2, options.tol):
+                dual += steps.next()
+                progress.advance()
+        parts.append(_result(space, target, dual, steps, l2, options.tol))
+    return Solution.stack(parts)
+
+
+def _is_met(y: Array, dual: Array, residual: Array, l2: float, tol: float | None) -> bool:
+    gap = dot(residual, residual)
+    along = dot(dual, y)  # times l2, it is the objective
+    if tol is not None:
+        return gap <= allowed_gap(tol, l2 * along, dot(y, y))
+    squared_coef = max(along - l2 * dot(dual, dual), EPS * along)
+    return gap <= CG_ACCURACY**2 * min(4 * l2 * squared_coef, dot(y, y))
+
+
+def _result(
+    space: RowSpace, target: int, dual: Array, steps: ConjugateSteps, l2: float, tol: float | None
+) -> Solution:
+    y = space.targets[target]
+    coef = space.coefficients(dual[None])
+    residual = y - space.A.matmul(coef)[0]
+    solution = Solution.direct(
+        coef, space.problem.intercepts(coef, target), np.array([dot(residual, residual)])
+    )
+    # The recurrence cannot see rounding, so the true residual must agree, within a factor of two.
+    true_residual = residual - l2 * dual
+    gap = dot(true_residual, true_residual)
+    if tol is None:
+        met = _is_met(y, dual, steps.residual, l2, None) and gap <= (2 * CG_ACCURACY) ** 2 * dot(
+            y, y
+        )
+        met = met and space.cancellation(dual[None], coef)[0] <= CG_ACCURACY
+    else:
+        met = _is_met(y, dual, true_residual / 2**0.5, l2, tol)
+    solution.n_iter[0] = steps.count
+    solution.gap[0] = gap + gap_error(0.0, dot(y, y) ** 0.5)
+    solution.status[0] = Status.CONVERGED if met else Status.UNSETTLED_COEFFICIENTS
+    return solution
+
+
+def _preconditioner(space: RowSpace, l2: float) -> Callable[[Array], Array]:
+    """The inverse of `D + H S Hᵀ`, where H holds the heavy columns and D the diagonal of the rest.
+
+    By Woodbury's formula that is `D⁻¹ - D⁻¹ H (S⁻¹ + Hᵀ D⁻¹ H)⁻¹ Hᵀ D⁻¹`.
+    """
+    A = space.A
+    sd = space.centred.sd
+    sizes = space.scale * sd**2
+    heavy = _heavy_columns(sizes, l2, A.n, most=min(HEAVY_COLUMNS, 3 * A.values_per_row))
+    light_scale = space.scale.copy()
+    light_scale[heavy] = 0.0
+    inverse = 1 / (l2 + A.row_norms(light_scale))
+    if len(heavy) == 0 or sizes.max() * inverse.max() > WOODBURY_RANGE:
+        return inverse.__mul__
+    # A preconditioner need not be exact, and float32 halves the time to read these columns.
+    scaled = (A.dense_columns(heavy) / sd[heavy]).astype(np.float32)
+    H = as_matrix(scaled)
+    zero = np.zeros(len(heavy))
+    gram = as_matrix(scaled.T).row_gram(np.zeros(A.n), inverse)
+    factor = factorise(gram.copy(), 1 / sizes[heavy], np.ones(len(heavy), bool))
+    if factor is None or factor.error > TRUSTED_ERROR:
+        return inverse.__mul__
+
+    def apply(residual: Array) -> Array:
+        along = factor.solve(H.rmatmul((inverse * residual)[None], zero))
+        return np.asarray(inverse * (residual - H.matmul(along, zero)[0]))
+
+    return apply
+
+
+def _heavy_columns(sizes: Array, l2: float, n: int, most: int) -> Array:
+    """The largest columns, if each gives an eigenvalue twice the typical one of the others."""
+    largest = np.argsort(-sizes)[:most]
+    typical = l2 + (sizes.sum() - sizes[largest].sum()) / n
+    return np.sort(largest[sizes[largest] > 2 * typical])

@@ -1,0 +1,204 @@
+"""Mini-batch descent: the textbook iteration, or a variance-reduced one that needs no tuning.
+
+The updates are in `_kernels/minibatch.py`. An iteration is an epoch: one visit to every row. It
+runs only when asked for, as `"sgd"`.
+"""
+
+import numpy as np
+
+from fastreg._data.block import Block
+from fastreg._data.evaluation import Evaluation, Point
+from fastreg._kernels.full_batch import momentum
+from fastreg._kernels.minibatch import Steps
+from fastreg._kernels.penalty import penalty_value
+from fastreg._planning.costs import EPOCH_PASSES
+from fastreg._planning.methods import TEXTBOOK_BATCH, MiniBatch
+from fastreg._planning.routes import Route
+from fastreg._planning.tolerances import MINIBATCH_TOL, REFINED
+from fastreg._solvers.iterative.driver import Iteration, Start
+from fastreg._solvers.iterative.epoch import Epoch, Progression, visit_block
+from fastreg._solvers.iterative.full_batch import raw_curvature
+from fastreg._solvers.power_method import top_eigenvalue
+from fastreg._types import Array, dot
+
+HEAVY = 3  # a row with more than this many times the mean curvature is split over several visits
+DIVERGED = 100  # times the first objective; a stable step never wanders so far
+EXPLODED = 1000  # times the loss: after an epoch so bad, halving the step would not do
+SAMPLE_ROWS = 512  # that estimate the top curvature of tall data
+POWER_STEPS = 4
+
+
+class _Epochs(Iteration):
+    default_tol = MINIBATCH_TOL
+    default_max_iter = 10_000
+    epoch: Epoch
+
+    def __init__(self, start: Start, centred: bool) -> None:
+        super().__init__(start, centred)
+        solver = start.options.solver
+        self.settings = solver if isinstance(solver, MiniBatch) else MiniBatch()
+        self.mean_weight = self.problem.data.weight / self.problem.data.n
+        self.seconds *= EPOCH_PASSES
+        self._rng = np.random.default_rng(self.settings.seed) if self.settings.shuffle else None
+
+    def run_epoch(self, point: Point) -> Point:
+        state = Progression(point, self._rng)
+        point, self._rng = self.problem.data.scan(visit_block, state, self._rng, self.epoch)
+        return point
+
+
+class PlainMiniBatch(_Epochs):
+    """`coef -= step * gradient` on each batch, with X as given."""
+
+    def __init__(self, start: Start) -> None:
+        super().__init__(start, centred=False)
+        problem = self.problem
+        assert self.settings.step is not None
+        sizes = Point.of(np.ones(problem.data.p), problem.intercept).packed * self.settings.step
+        no_anchor = np.zeros(len(sizes))
+        self.epoch = Epoch(
+            start.route,
+            self.penalty,
+            Steps(sizes, no_anchor, no_anchor),
+            self.centre,
+            self.settings.batch_size or TEXTBOOK_BATCH,
+            self.mean_weight,
+            self.target,
+            keeps_schedule=problem.profile.in_memory,
+        )
+        self._first_point = self.point
+
+    def step(self, count: int) -> None:
+        for _ in range(count):
+            self.point = self.run_epoch(self.point)
+            self._evaluation = None
+
+    def check_divergence(self, last: bool) -> None:
+        """Each test costs a pass or more, so the cheapest come first."""
+        if not last and self._evaluation is None and np.isfinite(self.point.packed).all():
+            return
+        problem = self.problem
+        of_y = problem.data.total(Block.target_statistics)
+        if self.objective() <= (of_y.variance + of_y.mean**2)[self.target]:
+            return  # better than predicting zero
+        first = self.evaluate(self._first_point).loss + penalty_value(
+            self.penalty, self._first_point.coef
+        )
+        if self.objective() <= DIVERGED * first:
+            return
+        of_a_row = max(problem.data.total(_largest_curvature, self.mean_weight, problem.intercept))
+        safe_step = 1 / (
+            raw_curvature(problem, self.penalty.l2) + 2 * of_a_row / self.epoch.batch_size
+        )
+        if self.epoch.steps.size[0] > safe_step:  # a safe step only wanders, as from a good start
+            self.diverged(safe_step / 2)
+
+
+def _largest_curvature(block: Block, mean_weight: float, intercept: bool) -> list[float]:
+    """That of any one row, in a list so that the sum of blocks collects them."""
+    norms = block.X.row_norms(np.zeros(block.X.p), np.ones(block.X.p)) + intercept
+    return [float((norms * block.row_weights() / mean_weight).max())]
+
+
+class SVRG(_Epochs):
+    """Stochastic variance-reduced gradient on scaled columns, with momentum between epochs.
+
+    With L the top curvature of all rows and Lᵢ that of one, the step is `1 / (2 (L + Lᵢ / batch))`.
+    Each epoch is followed by a full pass, which anchors the next. An epoch that fails is undone.
+    """
+
+    def __init__(self, start: Start) -> None:
+        super().__init__(start, centred=True)
+        problem = self.problem
+        scale = self.inverse_curvature()
+        squares = problem.centred.sd**2
+        lazy = start.route is Route.LAZY_SVRG
+        if lazy:  # centring would touch every column, so the intercept steps like one more
+            self.point = Point.of(
+                self.point.coef, self.point.offset - dot(self.centre, self.point.coef)
+            )
+            scale = scale / (1 + scale * self.centre**2)
+            squares = squares + self.centre**2
+            self.centre = np.zeros(problem.data.p)
+        else:
+            self._note_evaluation_at_zero()
+        scales = Point.of(scale, lazy and problem.intercept).packed
+        heavy = HEAVY * max(dot(scale, squares), 1.0)
+        top = self._top_curvature(scales)
+        batch_size = self.settings.batch_size or self._batch_size(heavy / top)
+        self.epoch = Epoch(
+            start.route,
+            self.penalty,
+            Steps(scales / (2 * (top + heavy / batch_size)), self.point.packed, self.point.packed),
+            self.centre,
+            batch_size,
+            self.mean_weight,
+            None,
+            problem.profile.in_memory,
+            scale,
+            heavy,
+        )
+        self._previous = self.point, self.evaluation()
+        self._streak = 0  # of epochs with momentum
+        self._gain = np.inf  # of the last epoch
+
+    def _top_curvature(self, scales: Array) -> float:
+        problem = self.problem
+        profile = self.problem.profile
+        if (
+            profile.in_memory
+            and not (profile.sparse or profile.weighted)
+            and profile.n > 4 * SAMPLE_ROWS
+        ):
+            problem = problem.on(
+                problem.data.subset(np.arange(0, profile.n, profile.n // SAMPLE_ROWS), profile.n)
+            )
+        root = np.sqrt(scales)
+
+        def matmul(vector: Array) -> Array:
+            return root * problem.gram_matmul(self.centre, Point(root * vector)).packed
+
+        return max(top_eigenvalue(matmul, len(root), POWER_STEPS), 1.0)
+
+    def _batch_size(self, free_rows: float) -> int:
+        """Up to `free_rows`, a larger batch earns a step that is larger in proportion."""
+        profile = self.problem.profile
+        by_step = min(max(free_rows / 4, 16), free_rows, profile.n / 32)  # leaves an epoch 32 steps
+        by_rows = min(profile.n / 4096, 256)  # a long epoch has steps to spare
+        by_update = profile.p / max(profile.stored / profile.n, 1.0)  # repays updating every column
+        return int(max(by_step, by_rows, by_update, 4))
+
+    def step(self, count: int) -> None:
+        for _ in range(count):
+            push = momentum(self._streak)
+            point_before, before = self._previous
+            now = _slopes(self.evaluation())
+            anchor = self.point.packed + push * (self.point.packed - point_before.packed)
+            anchor_slopes = now + push * (now - _slopes(before))  # they are linear in the point
+            self.epoch.steps = Steps(self.epoch.steps.size, anchor, anchor_slopes)
+            trial = self.run_epoch(Point(anchor))
+            self._accept_or_undo(trial, self.evaluate(trial))
+
+    def _accept_or_undo(self, trial: Point, reached: Evaluation) -> None:
+        state = self.evaluation()
+        cost = penalty_value(self.penalty, self.point.coef)
+        # From the two gradients: a difference of losses would lose a small gain to rounding.
+        gain = dot(_slopes(state) + _slopes(reached), trial.packed - self.point.packed)
+        gain += cost - penalty_value(self.penalty, trial.coef)
+        if gain >= -REFINED * cost:
+            self._streak = (
+                self._streak + 1 if gain > self._gain / 10 else 0
+            )  # fast progress needs none
+            self._previous = self.point, state
+            self._gain = gain
+            self.point = trial
+            self._evaluation = reached
+        elif self._streak:  # blame the momentum first, and only then the step
+            self._streak = 0
+        else:
+            self.epoch.steps.size[:] /= 2 if gain > -EXPLODED * state.loss else 8
+
+
+def _slopes(evaluation: Evaluation) -> Array:
+    """Minus half the gradient of the loss, in the layout of a point."""
+    return Point.of(evaluation.correlation, evaluation.mean_residual).packed

@@ -1,0 +1,108 @@
+"""What the estimators share: scikit-learn's input conventions, and prediction."""
+
+from typing import Any
+
+import numpy as np
+from sklearn import get_config
+from sklearn.utils.metadata_routing import process_routing
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from fastreg._data.convert import as_weights, real_array
+from fastreg._types import Array, Data
+from fastreg.results import Fit
+
+# fastreg finds values that are not finite within its own pass.
+_LIGHT_CHECKS = {"accept_sparse": True, "ensure_all_finite": False}
+# These have no effect here. A name that scikit-learn would refuse is a mistake all the same.
+_CHOICES = {
+    "solver": ("auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs"),
+    "selection": ("cyclic", "random"),
+    "gcv_mode": (None, "auto", "svd", "eigen"),
+}
+
+
+class LinearModel:
+    """Goes before one of scikit-learn's classes, which brings its parameters and their routing."""
+
+    fit_intercept: bool
+    coef_: Array
+    intercept_: Any
+    _many_targets = True
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()  # type: ignore[misc]
+        tags.array_api_support = False
+        tags.input_tags.sparse = True
+        tags.target_tags.multi_output = self._many_targets
+        return tags
+
+    def _prepare(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Array, dict[str, Any]]:
+        """X, y, and the keywords for fastreg."""
+        for name, choices in _CHOICES.items():
+            if (value := getattr(self, name, choices[0])) not in choices:
+                raise ValueError(
+                    f"The {name!r} parameter of {type(self).__name__} must be one of {choices}, "
+                    f"but it is {value!r}."
+                )
+        plain = _is_plain(X, 2) and _is_plain(y, 1)  # the full checks take longer than a small fit
+        X, y = validate_data(
+            self,
+            X,
+            y,
+            skip_check_array=plain,
+            multi_output=self._many_targets,
+            y_numeric=True,
+            **_LIGHT_CHECKS,
+        )
+        if sample_weight is not None:
+            weights = real_array(sample_weight, "sample_weight")
+            sample_weight = as_weights(np.full(len(y), weights) if weights.ndim == 0 else weights)
+            if not sample_weight.any():
+                raise ValueError("sample_weight must hold at least one non-zero weight.")
+        bounds = (0, np.inf) if getattr(self, "positive", False) else None
+        return X, y, {"intercept": self.fit_intercept, "weights": sample_weight, "bounds": bounds}
+
+    def _routed(self, sample_weight: Any, params: dict[str, Any]) -> Any:
+        """The metadata for the splitter and any scorer, or None unless routing is switched on."""
+        if get_config()["enable_metadata_routing"]:
+            weights = {} if sample_weight is None else {"sample_weight": sample_weight}
+            return process_routing(self, "fit", **weights, **params)
+        if params:
+            raise ValueError(
+                f"{type(self).__name__}.fit got {sorted(params)}, which it can pass on only after "
+                "sklearn.set_config(enable_metadata_routing=True)."
+            )
+        return None
+
+    def _keep(self, coef: Array, intercept: Any, flatten: bool = True) -> None:
+        """Store a result. Except in `LinearRegression`, one column of y gives a flat `coef_`."""
+        self.coef_ = coef[:, 0].copy() if flatten and coef.shape[1:] == (1,) else coef.T.copy()
+        self.intercept_ = np.array(intercept)[()] if self.fit_intercept else 0.0
+
+    def predict(self, X: Data) -> Array:
+        """Predict y.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_targets)
+        """
+        check_is_fitted(self)
+        X = validate_data(self, X, reset=False, skip_check_array=_is_plain(X, 2), **_LIGHT_CHECKS)
+        return np.asarray(Fit(self.coef_.T, self.intercept_, np.nan, np.nan).predict(X))
+
+
+def _is_plain(array: Any, ndim: int) -> bool:
+    return (
+        type(array) is np.ndarray
+        and array.ndim == ndim
+        and array.size > 0
+        and array.dtype.kind == "f"
+    )
+
+
+def total_weight(y: Array, options: dict[str, Any]) -> float:
+    return float(len(y) if options["weights"] is None else options["weights"].sum())

@@ -1,1 +1,0 @@
-"""Numba code only: arrays in, arrays out."""
