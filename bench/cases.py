@@ -23,6 +23,7 @@ class Case:
     prepare: object  # (X, y) -> the call
     shapes: tuple = TALL
     data: str = "C"
+    route: str = ""  # the name of a `Route` that a test sees it take at its first shape
 
 
 def placed(X):
@@ -58,12 +59,12 @@ def baseline(name):
     return lambda X, y: partial(getattr(fastreg.baselines, name), X, y)
 
 
-def fixed(solver, iterations, **settings):
+def fixed(solver, iterations, l1=0.01, **settings):
     return lambda X, y: partial(
         fastreg.fit,
         X,
         y,
-        l1=0.01,
+        l1=l1,
         solver=getattr(fastreg, solver)(**settings),
         max_iter=iterations,
         tol=0,
@@ -82,22 +83,65 @@ def ill_conditioned(X, y):
     return partial(fastreg.fit, np.column_stack([X, X[:, 0] + 1e-9 * y]), y)
 
 
+def near_copy(name, **options):
+    """With a column that is nearly the first again."""
+    return lambda X, y: call(name, **options)(np.column_stack([X, X[:, 0] + 1e-6 * y[::-1]]), y)
+
+
+def near_copies_of_rows(name, **options):
+    """With a second half of the rows that is nearly the first again."""
+
+    def prepare(X, y):
+        half = len(X) // 2
+        return call(name, **options)(np.vstack([X[:half], X[:half] + 1e-7 * X[half:]]), y)
+
+    return prepare
+
+
+def unpenalised_twins(X, y):
+    weights = np.concatenate([[0, 0], np.ones(X.shape[1] - 1)])
+    return partial(fastreg.fit, np.column_stack([X[:, 0], X]), y, l1=0.1, penalty_weights=weights)
+
+
+def common_factor(X, y):
+    """An elastic net on columns so correlated that sweeps crawl."""
+    return partial(fastreg.fit, X + 5 * y[:, None], y, l1=1e-3, l2=1.0)
+
+
 def inherited_rounding(X, y):
     """Parts and their total as z-scores, dependent up to rounding that no longer shows."""
     X = np.column_stack([300 + X, (300 + X).sum(axis=1)])
     return partial(fastreg.fit, (X - X.mean(axis=0)) / X.std(axis=0), y)
 
 
+NAMED_ROUTES = {
+    "qr": "QR",
+    "svd": "SVD",
+    "cg": "CG",
+    "gd": "FISTA",
+    "sgd": "SVRG",
+    "cd": "FULL_GRAM",
+}
+VERY_SPARSE = ((2000, 20_000),)
+
 CASES = {
     "numpy_inverse": Case(baseline("inverse")),
     "numpy_solve": Case(baseline("solve"), (TINY, SMALL, MEDIUM, LARGE, BROAD)),
     "numpy_qr": Case(baseline("qr"), (TINY, MEDIUM)),
-    "least_squares": Case(call("fit"), (TINY, SMALL, MEDIUM, LARGE, BROAD)),
+    "least_squares": Case(call("fit"), (TINY, SMALL, MEDIUM, LARGE, BROAD), route="SMALL"),
     "least_squares_F": Case(call("fit"), data="F"),
     "least_squares_float32": Case(call("fit"), data="float32"),
     "least_squares_frame": Case(call("fit"), (SMALL, LARGE), "frame"),
     "least_squares_dask": Case(call("fit"), (SMALL, LARGE), "dask"),
     "weights": Case(lambda X, y: partial(fastreg.fit, X, y, weights=np.abs(y))),
+    "correlated": Case(
+        lambda X, y: partial(fastreg.fit, X + 30 * y[:, None], y), (SMALL,), route="SMALL_REFINED"
+    ),
+    "broad": Case(call("fit"), ((3000, 300),), route="CHOLESKY_FLOAT32"),
+    "wide_ridge": Case(call("fit", l2=0.1), (WIDE[0],), route="DUAL_CHOLESKY"),
+    "large_wide_ridge": Case(call("fit", l2=0.1), (WIDE[1],), route="DUAL_CHOLESKY_FLOAT32"),
+    "wide_qr": Case(call("fit", l2=0.1, solver="qr"), (WIDE[0],), route="REDUCED_QR"),
+    "wide_svd": Case(call("fit", l2=0.1, solver="svd"), (WIDE[0],), route="REDUCED_SVD"),
     "many_targets": Case(
         lambda X, y: partial(fastreg.fit, X, y[:, None] + X[:, [0, 1] * 10]), (TINY, MEDIUM)
     ),
@@ -106,28 +150,58 @@ CASES = {
     ),
     "ill_conditioned": Case(ill_conditioned, (TINY, MEDIUM)),
     "inherited_rounding": Case(inherited_rounding, (SMALL, MEDIUM)),
-    "ridge": Case(call("fit", l2=0.1, standardize=True), (TINY, MEDIUM, *WIDE)),
+    "ridge": Case(call("fit", l2=0.1, standardize=True), (TINY, MEDIUM, *WIDE), route="CHOLESKY"),
     **{
-        name: Case(call("fit", solver=name), (TINY, MEDIUM))
-        for name in ("qr", "svd", "cg", "gd", "sgd", "cd")
+        name: Case(call("fit", solver=name), (TINY, MEDIUM), route=route)
+        for name, route in NAMED_ROUTES.items()
     },
     "gradient": Case(gradient),
     "gradient_F": Case(gradient, data="F"),
-    "textbook_steps": Case(fixed("GradientDescent", 100_000, step=1e-3), (TINY,)),
+    "textbook_steps": Case(
+        fixed("GradientDescent", 100_000, step=1e-3), (TINY,), route="FULL_BATCH"
+    ),
     "ten_steps": Case(fixed("GradientDescent", 10, step=1e-3), (MEDIUM, BROAD)),
-    "three_epochs": Case(fixed("MiniBatch", 3, step=1e-3)),
-    "ten_sweeps": Case(fixed("CoordinateDescent", 10, working_set=False), (MEDIUM, BROAD)),
+    "three_epochs": Case(fixed("MiniBatch", 3, step=1e-3), route="MINIBATCH"),
+    "ten_sweeps": Case(
+        fixed("CoordinateDescent", 10, working_set=False), (MEDIUM, BROAD), route="CYCLIC_CD"
+    ),
     "lasso": Case(call("fit", l1=0.5), (TINY, MEDIUM, *WIDE)),
+    "ill_conditioned_lasso": Case(near_copy("fit", l1=1e-9), (SMALL,), route="ACTIVE_SET_QR"),
+    "unpenalised_twins": Case(unpenalised_twins, (SMALL,), route="SHARED_UNPENALISED"),
+    "dense_support": Case(call("fit", l1=1e-3, l2=1.0), ((60, 2000),), route="ANDERSON_CD"),
+    "common_factor": Case(common_factor, ((60, 2000),), route="SEMISMOOTH_NEWTON"),
     "non_negative": Case(call("fit", bounds=(0, np.inf)), (TINY, BROAD)),
     "lasso_path": Case(call("path"), (TINY, MEDIUM, *WIDE)),
     "elastic_net_path": Case(call("path", l1_ratio=0.5), WIDE),
-    "ridge_path": Case(call("path", l2="auto"), (MEDIUM, *WIDE)),
+    "ridge_path": Case(call("path", l2="auto"), (MEDIUM, *WIDE), route="COLUMN_EIGEN"),
+    "wide_ridge_path": Case(call("path", l2="auto"), ((100, 2000),), route="ROW_EIGEN"),
+    "ill_conditioned_wide_path": Case(
+        near_copies_of_rows("path", l2=np.geomspace(1, 1e-14, 15)),
+        (WIDE[0],),
+        route="REDUCED_EIGEN",
+    ),
+    "path_by_qr": Case(call("path", l2="auto", solver="qr"), (TINY,), route="ONE_BY_ONE"),
     "lasso_cv": Case(call("cv"), (SMALL, MEDIUM, WIDE[0])),
     "leave_one_out": Case(call("cv", l2="auto", folds="loo"), (SMALL, MEDIUM, WIDE[0])),
     "sparse_ridge": Case(call("fit", l2=1e-3), SPARSE, "csr"),
+    "tall_sparse_ridge": Case(call("fit", l2=1e-3), ((8000, 4000),), "csr", "ACCURATE_CG"),
+    "wide_sparse_ridge": Case(call("fit", l2=1e-3), ((3000, 8000),), "csr", "DUAL_CG"),
     "sparse_path": Case(call("path", min_ratio=0.2), SPARSE, "csc"),
-    "one_hot_path": Case(call("path", min_ratio=0.05), ((4000, 600), (100_000, 4000)), "one-hot"),
+    "wide_lasso": Case(call("fit", l1=0.5), ((100, 2000),), route="WORKING_SET"),
+    "one_hot_path": Case(
+        call("path", min_ratio=0.05),
+        ((4000, 600), (100_000, 4000)),
+        "one-hot",
+        "COVARIANCE_WORKING_SET",
+    ),
     "sparse_epochs": Case(fixed("MiniBatch", 3, step=1e-2), SPARSE, "csr"),
+    "lazy_epochs": Case(
+        fixed("MiniBatch", 3, step=1e-2, batch_size=1), VERY_SPARSE, "csr", "LAZY_MINIBATCH"
+    ),
+    "lazy_svrg": Case(fixed("MiniBatch", 3, batch_size=1), VERY_SPARSE, "csr", "LAZY_SVRG"),
+    "shrinking_epochs": Case(
+        fixed("MiniBatch", 3, l1=0, step=1e-2), VERY_SPARSE, "csr", "SHRINKING_MINIBATCH"
+    ),
     "moments": Case(lambda X, y: lambda: fastreg.Moments().update(X, y).fit()),
     "predict": Case(lambda X, y: partial(fastreg.fit(X, y).predict, X)),
     "summary": Case(call("summary", robust=True)),

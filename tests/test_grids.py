@@ -61,3 +61,8 @@ def test_otherwise_the_grid_is_the_usual_one(units, options, depth):
 def test_the_estimators_keep_the_grid_of_scikit_learn():
     X, y = in_units(300, 5, [1e4, 1, 1, 1, 1])
     assert_allclose(*(module.LassoCV().fit(X, y).alphas_ for module in (estimators, linear_model)))
+
+
+def test_the_ridge_grid_reaches_a_column_in_tiny_units():
+    X, y = in_units(400, 30, [1e-6])
+    assert fastreg.cv(X, y, l2="auto").best.loss < 0.02

@@ -194,3 +194,32 @@ def test_results_as_frames():
         assert_array_equal(frame["l1"].to_numpy()[1::2], path.coef[:, 1, 1])
     with pytest.raises(ValueError, match="backend"):
         fit.to_frame("arrow")
+
+
+@pytest.mark.parametrize("output", ["numpy", "sparse"])
+def test_every_kind_of_model_matrix_keeps_its_names(output):
+    fit = fastreg.fit(model_matrix("0 + area + age + floor", X, output=output), TARGET)
+    assert fit.feature_names == NAMES
+    assert_allclose(fit.coef, exact(VALUES, TARGET))
+
+
+def test_a_dask_series_as_the_only_column():
+    dd = pytest.importorskip("dask.dataframe")
+    frame = dd.from_pandas(X.assign(price=y), npartitions=3)
+    assert_allclose(fastreg.fit(frame["age"], frame["price"]).coef, exact(VALUES[:, 1:2], TARGET))
+
+
+def test_a_column_named_nan_matches_itself():
+    frame = pd.DataFrame(VALUES, columns=[1.0, np.nan, 3.0])
+    fit = fastreg.fit(frame, y)
+    assert_allclose(fit.predict(frame.copy()), fit.predict(VALUES))
+
+
+def test_categories_are_not_read_as_numbers():
+    with pytest.raises((TypeError, ValueError), match=r"(?i)categor"):
+        fastreg.fit(pd.Categorical(np.arange(40) % 3), TARGET)
+
+
+def test_a_fit_is_not_taken_for_its_coefficients():
+    with pytest.raises((TypeError, ValueError), match="coef"):
+        fastreg.loss_and_gradient(X, y, fastreg.fit(X, y))

@@ -110,7 +110,7 @@ def close_to(want, tolerance, part=lambda fit: fit.coef):
 
 def main(description, *races):
     """Run the races named on the command line, or all."""
-    from fastreg.race.report import machine
+    from fastreg._compare.report import machine
 
     by_name = {race.__name__: race for race in races}
     parser = argparse.ArgumentParser(description=description)

@@ -84,6 +84,7 @@ EXPECTED_ITERATIONS = 100  # when they stop by a tolerance
 SWEEP_PASSES = 2  # a cyclic sweep runs on one thread, and reads each column twice
 SWEEP_COPY_PASSES = 12  # the transposed or weighted copy of X that sweeps may need first
 LAZY_FROM = 48  # columns for each non-zero of a batch, from which updating them all costs too much
+CURVATURE_SAMPLE_ROWS = 512  # enough to estimate the top eigenvalue, for a step size
 CURVATURE_BOUND_PASSES = 50  # what a stopping rule may spend on factoring the Gram matrix,
 CURVATURE_BOUND_SECONDS = 0.05  # or this, if it is more
 

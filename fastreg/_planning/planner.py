@@ -207,6 +207,13 @@ def loops_in_a_kernel(data: Profile) -> bool:
     return data.random_access and data.pass_seconds <= 4 * costs.WORTH_THREADS
 
 
+def curvature_stride(data: Profile) -> int:
+    """Every how many rows to sample for a step size. A sample could miss a rare or heavy row."""
+    alike = data.in_memory and not (data.sparse or data.weighted)
+    many = data.n > 4 * costs.CURVATURE_SAMPLE_ROWS
+    return data.n // costs.CURVATURE_SAMPLE_ROWS if alike and many else 1
+
+
 def bounds_by_curvature(data: Profile, stops_by_tol: bool) -> bool:
     """Whether a stopping rule may factor the Gram matrix, which gives a far tighter bound."""
     if data.gram_given:

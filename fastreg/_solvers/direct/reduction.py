@@ -8,8 +8,7 @@ problem on the columns Rᵀ. Unpenalised columns are kept as they are. This make
 
 import numpy as np
 
-from fastreg._data.convert import as_block
-from fastreg._data.in_memory import InMemory
+from fastreg._data.derived import source_of
 from fastreg._planning.costs import DIRECT_COPIES
 from fastreg._runtime import memory
 from fastreg._solvers.direct.factor import graded_qr
@@ -50,7 +49,7 @@ class Reduction:
         Y = np.zeros((len(weights), data.k))
         reduced[weights > 0] = columns
         Y[weights > 0] = space.targets.T / root_weights
-        source = InMemory(as_block(reduced, Y, weights if wide.profile.weighted else None))
+        source = source_of(reduced, Y, weights if wide.profile.weighted else None)
         penalty_weights = np.repeat([1.0, 0.0], [rotated.shape[1], len(space.unpenalised)])
         self.problem = Problem(source, wide.intercept, penalty_weights=penalty_weights)
 

@@ -13,6 +13,7 @@ from fastreg._kernels.minibatch import Steps
 from fastreg._kernels.penalty import penalty_value
 from fastreg._planning.costs import EPOCH_PASSES
 from fastreg._planning.methods import TEXTBOOK_BATCH, MiniBatch
+from fastreg._planning.planner import curvature_stride
 from fastreg._planning.routes import Route
 from fastreg._planning.tolerances import MINIBATCH_TOL, REFINED
 from fastreg._solvers.iterative.driver import Iteration, Start
@@ -24,7 +25,6 @@ from fastreg._types import Array, dot
 HEAVY = 3  # a row with more than this many times the mean curvature is split over several visits
 DIVERGED = 100  # times the first objective; a stable step never wanders so far
 EXPLODED = 1000  # times the loss: after an epoch so bad, halving the step would not do
-SAMPLE_ROWS = 512  # that estimate the top curvature of tall data
 POWER_STEPS = 4
 
 
@@ -144,15 +144,9 @@ class SVRG(_Epochs):
 
     def _top_curvature(self, scales: Array) -> float:
         problem = self.problem
-        profile = self.problem.profile
-        if (
-            profile.in_memory
-            and not (profile.sparse or profile.weighted)
-            and profile.n > 4 * SAMPLE_ROWS
-        ):
-            problem = problem.on(
-                problem.data.subset(np.arange(0, profile.n, profile.n // SAMPLE_ROWS), profile.n)
-            )
+        n = problem.data.n
+        if (stride := curvature_stride(problem.profile)) > 1:
+            problem = problem.on(problem.data.subset(np.arange(0, n, stride), n))
         root = np.sqrt(scales)
 
         def matmul(vector: Array) -> Array:
