@@ -14,7 +14,7 @@ from fastreg._api.path import path
 from fastreg._compare.report import Comparison
 from fastreg._compare.run import compare
 from fastreg._errors import ConvergenceWarning, DivergenceError, UnsuitableSolverError
-from fastreg._planning.methods import CoordinateDescent, GradientDescent, MiniBatch
+from fastreg._planning.solver_settings import CoordinateDescent, GradientDescent, MiniBatch
 from fastreg._runtime.thread_limits import thread_limit
 from fastreg.inference import Summary, summary
 from fastreg.results import CrossValidation, Fit, History, Path

@@ -61,11 +61,23 @@ def frozen(array: Array) -> Array:
 NONE = frozen(np.empty(0))  # tells a kernel that there are no weights, or no shift
 
 
+UNTHREADED_BLAS = 2000  # values, up to which BLAS stays on one thread and beats `einsum`
+
+
+def filled(count: int, value: float, dtype: type = float) -> Array:
+    """`np.full` for a vector, in a quarter of the time, which shows in a tiny fit."""
+    vector: Array = np.empty(count, dtype)
+    vector.fill(value)
+    return vector
+
+
 def dot(a: Array, b: Array) -> float:
-    """A dot product that avoids BLAS, whose threads would go on spinning beside our own."""
-    return float(np.einsum("j,j->", a, b))
+    """A dot product that wakes no threads of BLAS, which would go on spinning beside our own."""
+    return float(a.dot(b) if a.size <= UNTHREADED_BLAS else np.einsum("j,j->", a, b))
 
 
 def row_dots(matrix: Array, vector: Array) -> Array:
-    """`matrix @ vector`, which avoids BLAS as `dot` does."""
+    """`matrix @ vector`, which avoids those threads as `dot` does."""
+    if matrix.size <= UNTHREADED_BLAS:
+        return np.asarray(matrix.dot(vector))
     return np.asarray(np.einsum("mj,j->m", matrix, vector))

@@ -197,13 +197,16 @@ def summary(
         )
     solution = solve(problem, 0.0, 0.0, SolverOptions())
     warn_of_worst([solution])
-    fit = build_fit(problem, replace(layout, single=True), solution, 0.0, 0.0)
+    fit = build_fit(
+        problem, layout if layout.single else replace(layout, single=True), solution, 0.0, 0.0
+    )
     rows = slice(not problem.intercept, 1 + layout.p)
-    coef = np.append(fit.intercept, fit.coef)[rows]
+    coef = np.concatenate([solution.intercept, fit.coef])[rows]
     identified = identified_terms(problem, factor)[rows]
     covariance = covariance_of_estimates(problem, factor, solution, dof, kind)[rows, rows]
     covariance[~identified] = covariance[:, ~identified] = np.nan
     se = np.sqrt(covariance.diagonal())
+    t = coef / se
     margin = stdtrit(dof, (1 + level) / 2) * se
     about_mean = problem.intercept or spans_constant(problem, factor)
     total = problem.statistics.variance[data.p] if about_mean else problem.centred.yy[0]
@@ -212,9 +215,9 @@ def summary(
         names=("intercept", *map(str, column_names(layout.feature_names, layout.p)))[rows],
         coef=coef,
         se=se,
-        t=coef / se,
-        p=2 * stdtr(dof, -np.abs(coef / se)),
-        interval=np.column_stack([coef - margin, coef + margin]),
+        t=t,
+        p=2 * stdtr(dof, -np.abs(t)),
+        interval=coef[:, None] + margin[:, None] * (-1.0, 1.0),
         identified=identified,
         covariance=covariance,
         r2=1 - unexplained,

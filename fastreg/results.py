@@ -26,13 +26,14 @@ class ReadOnly:
     """Arrays are handed out read-only, after unpickling too."""
 
     def __post_init__(self) -> None:
-        self.__setstate__(vars(self))
+        fields = vars(self)
+        for name, value in fields.items():
+            if isinstance(value, np.ndarray):
+                fields[name] = frozen(value)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        arrays = {
-            name: frozen(value) for name, value in state.items() if isinstance(value, np.ndarray)
-        }
-        vars(self).update(state, **arrays)
+        vars(self).update(state)
+        self.__post_init__()
 
 
 def _show(value: Any) -> str:

@@ -9,8 +9,8 @@ from fastreg._inputs.grids import GridRequest
 from fastreg._inputs.labels import Layout, require_same_rows
 from fastreg._inputs.options import as_options, as_problem
 from fastreg._inputs.sources import as_source
-from fastreg._planning.methods import Solver
 from fastreg._planning.planner import plan_eigen, plan_validation
+from fastreg._planning.solver_settings import Solver
 from fastreg._runtime.progress import requested
 from fastreg._solvers.direct.spectral import decompose
 from fastreg._solvers.paths import Grid, PathSolver

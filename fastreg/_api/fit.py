@@ -7,7 +7,7 @@ from fastreg._api.shortcut import NUMBERS, small_fit
 from fastreg._inputs.labels import Layout
 from fastreg._inputs.options import as_options, as_problem
 from fastreg._inputs.sources import as_source
-from fastreg._planning.methods import Solver
+from fastreg._planning.solver_settings import Solver
 from fastreg._runtime.progress import requested
 from fastreg._solvers.dispatch import solve
 from fastreg._solvers.problem import Problem, SolverOptions

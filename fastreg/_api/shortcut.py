@@ -105,7 +105,7 @@ def small_fit(X: Any, y: Any, weights: Any, l2: Any, intercept: bool) -> Fit | N
         loss=loss,
         objective=loss + penalty,
         l2=l2,
-        passes=1 + verdict,
+        passes=2 if verdict == REFINE else 1,
         rank=p,
         condition=condition,
         route=_ROUTES[verdict],

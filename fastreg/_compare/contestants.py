@@ -8,7 +8,7 @@ from typing import Any
 
 from fastreg import baselines
 from fastreg._api.fit import fit
-from fastreg._planning.methods import SolverObject
+from fastreg._planning.solver_settings import SolverObject
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from fastreg._data.kinds import is_sparse
 from fastreg._data.on_disk import OnDisk
 from fastreg._inputs.labels import require_same_rows
 from fastreg._inputs.sources import read_features
-from fastreg._planning.methods import SolverObject
+from fastreg._planning.solver_settings import SolverObject
 from fastreg._runtime import memory
 from fastreg._runtime.progress import Progress, requested
 from fastreg._runtime.thread_limits import thread_count, thread_limit

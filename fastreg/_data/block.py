@@ -14,7 +14,7 @@ from fastreg._data.triangle import Triangle
 from fastreg._planning.costs import CACHED_VALUES
 from fastreg._runtime import memory
 from fastreg._runtime.threads import slices
-from fastreg._types import NONE, Array, Names, frozen
+from fastreg._types import NONE, Array, Names, filled, frozen
 
 FEWEST_MODELS = 8  # that are evaluated together, however many rows there are
 TSQR_HEIGHT = 16  # rows for each column in a piece, so that merging triangles costs little
@@ -47,7 +47,7 @@ class Block:
         return frozen(np.ascontiguousarray(self.Y.array[:, target]))
 
     def row_weights(self) -> Array:
-        return self.weights if len(self.weights) else np.ones(self.X.n)
+        return self.weights if len(self.weights) else filled(self.X.n, 1.0)
 
     def take_rows(self, rows: Array | slice) -> "Block":
         weights = frozen(self.weights[rows]) if len(self.weights) else NONE

@@ -38,7 +38,7 @@ def statistics(X: "Dense", Y: "Dense", weights: Array, gram: bool, dtype: type) 
         else:
             own = _with_gram(columns, _nothing(X.n), weights, X.n, float)
             result = _marginals(targets, columns, weights, own).swapped(own.gram)
-        if not result.far_from_shift().any():
+        if not np.count_nonzero(result.far_from_shift()):
             break
         shift = result.mean
     return result
@@ -67,7 +67,8 @@ def _with_gram(X: Operand, Y: Operand, weights: Array, n: int, dtype: type) -> S
 def _sums_by_numpy(X: Operand, Y: Operand, weights: Array, n: int) -> Array:
     """What the `gram` kernel returns. On tiny data this is as fast, and saves compiling it."""
     p = len(X.row_shift)
-    Z = np.ones((p + len(Y.row_shift) + 1, n))
+    Z = np.empty((p + len(Y.row_shift) + 1, n))
+    Z[-1] = 1.0
     for rows, A in ((Z[:p], X), (Z[p:-1], Y)):
         np.subtract(A.values.T if A.transposed else A.values, A.row_shift[:, None], out=rows)
     return np.asarray((Z * weights if len(weights) else Z) @ Z.T)

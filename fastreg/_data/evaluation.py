@@ -62,6 +62,10 @@ class Evaluation:
     @staticmethod
     def joined(parts: list["Evaluation"]) -> "Evaluation":
         """One evaluation of all the models in `parts`, each of which holds one or several."""
+        if len(parts) == 1 and parts[0].correlation.ndim == 1:  # the usual case, without copies
+            only = parts[0]
+            sums = np.array([[only.mean_residual], [only.loss]])
+            return Evaluation(only.correlation[None], *sums)
         return Evaluation(
             np.vstack([part.correlation for part in parts]),
             np.hstack([part.mean_residual for part in parts]),

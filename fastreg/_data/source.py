@@ -19,7 +19,7 @@ from fastreg._planning.costs import GRAM_COPIES
 from fastreg._planning.profile import Profile
 from fastreg._planning.tolerances import EPS, TINY, UNEVEN_WEIGHTS
 from fastreg._runtime import memory
-from fastreg._types import Array
+from fastreg._types import Array, filled
 
 Result = TypeVar("Result")
 
@@ -214,7 +214,7 @@ class Source(ABC):
 
     def row_weights(self) -> Array:
         """The weight of every row, in memory."""
-        return np.ones(self.n) if self._weights is None else as_weights(self._weights)
+        return filled(self.n, 1.0) if self._weights is None else as_weights(self._weights)
 
     def evenly_weighted(self) -> "Source":
         """The same rows at equal weights, if the weights are uneven enough to hide some of them."""

@@ -11,15 +11,15 @@ from fastreg._data.evaluation import Point
 from fastreg._data.kinds import is_frame, is_pandas
 from fastreg._data.source import Source
 from fastreg._inputs.labels import Layout, as_names, is_plain, positions
-from fastreg._planning.methods import BY_NAME, Solver, SolverObject
 from fastreg._planning.routes import Plan
+from fastreg._planning.solver_settings import BY_NAME, Solver, SolverObject
 from fastreg._solvers.problem import Problem, SolverOptions
-from fastreg._types import Array, Fitted
+from fastreg._types import Array, Fitted, filled
 
 
 def non_negative_array(value: Any, name: str) -> Array:
     array = np.array(real_array(value, name), float)
-    if not np.all((array >= 0) & (array < np.inf)):
+    if not ((array >= 0) & (array < np.inf)).all():
         raise ValueError(f"{name} must be finite and non-negative, but some are not.")
     return array
 
@@ -113,6 +113,8 @@ def in_target_order(values: Array, owner: Any, layout: Layout) -> Array:
 
 
 def _per_column(value: Any, layout: Layout, name: str, default: float) -> Array:
+    if type(value) in (int, float) and layout.p:
+        return filled(layout.p, value)
     array = in_column_order(value, layout, name, default)
     if array.shape not in ((), (layout.p,)):
         raise ValueError(
@@ -128,7 +130,7 @@ def _as_bounds(bounds: Any, layout: Layout) -> tuple[Array, Array] | None:
         _per_column(default if side is None else side, layout, "Each of the bounds", default)
         for side, default in zip(_sides(bounds), (-np.inf, np.inf), strict=True)
     )
-    if not np.all((low <= high) & (low < np.inf) & (high > -np.inf)):
+    if not ((low <= high) & (low < np.inf) & (high > -np.inf)).all():
         raise ValueError("bounds must have low <= high, with no NaN, and allow a finite value.")
     return (low, high) if np.isfinite(low).any() or np.isfinite(high).any() else None
 

@@ -119,8 +119,8 @@ def duality_gap(
 
     The loss is convex, so scaling the residual by any s gives, for every other point b,
 
-        objective(coef) - objective(b) <= (1 - s)**2 * loss + sum over columns of
-            max over b of [2 s correlation * (b - coef) - cost(b) + cost(coef)]
+        objective(coef) - objective(b) <= (1 - s)**2 * loss + sum over columns j of
+            max over t of [2 s correlation[j] * (t - coef[j]) - cost(j, t) + cost(j, coef[j])]
 
     Two values of s are tried: one, and the largest that keeps every correlation in its threshold.
     An unpenalised column counts as settled once its correlation is within `error * sd`.

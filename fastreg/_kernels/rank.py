@@ -1,12 +1,24 @@
 """The rank test: whether columns are further from a dependent set than rounding could put them.
 
-The functions take numbers within a kernel, and arrays with an item for each column from Python.
+The noise functions take numbers within a kernel, and from Python an item for each column.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
-from fastreg._kernels.jit.compile import inline
+from fastreg._kernels.jit.compile import inline, kernel
 from fastreg._planning.tolerances import EPS, ESTIMATE_MARGIN, INHERITED_ROUNDING, STORED_ROUNDINGS
+from fastreg._types import Array
+
+
+class Columns(NamedTuple):
+    """What the noise in each column depends on."""
+
+    sd: Array
+    centre: Array
+    precision: Array  # of the stored values; a single item stands for all columns
+    ridge: Array  # a penalised column is taken to be stored exactly
 
 
 @inline
@@ -33,3 +45,20 @@ def stored_noise(sd: float, centre: float, precision: float, largest: float) -> 
 def clears_noise(smallest: float, noise: float) -> bool:
     """Whether an estimate of the smallest singular value proves full rank, beside this noise."""
     return smallest > ESTIMATE_MARGIN * noise
+
+
+@kernel
+def clears_all_noise(
+    columns: Columns, basic: Array, scale: Array, smallest: float, largest: float
+) -> bool:
+    """`clears_noise` for a factor of the `basic` columns, each multiplied by its `scale`."""
+    for at, j in enumerate(basic):
+        sd = columns.sd[j]
+        centre = columns.centre[j]
+        noise = arithmetic_noise(sd, centre, len(columns.sd))
+        if columns.ridge[j] == 0:
+            precision = columns.precision[min(j, len(columns.precision) - 1)]
+            noise += stored_noise(sd, centre, precision, largest)
+        if not clears_noise(smallest, noise * scale[at]):
+            return False
+    return True

@@ -45,6 +45,11 @@ PRIMAL_FALLBACK_SPARE = 100  # and this many more, since small matrices cost not
 HEAVY_COLUMNS = 384  # the most that the dual preconditioner holds; each is read at every step
 
 # The lasso. A working set is expected to take these many passes.
+CHUNKED_GROWTH = 400  # columns added at a time when passes are dear, so that there are few of them
+SHORT_ROWS = 200  # with fewer rows than this, copying a column costs more than its products
+LEAST_GROWTH = 24  # columns, which keeps a small problem to a few rounds
+PENALTIES_PER_PASS = 16
+PENALTIES_PER_CHUNKED_PASS = 25
 PASSES_OF_ONE_LASSO = 12
 PASSES_OF_A_TALL_PATH = 60  # nearly every column enters, and must be copied
 PASSES_OF_A_PATH = 20
@@ -76,7 +81,7 @@ STRIP_ENTRY = 2e-9  # a dense value of a strip of sparse columns, made and multi
 # The active-set method on QR.
 QR_TAKES_ALL_COLUMNS = 400  # up to this many, no column is left out to be checked
 QR_MOST_COLUMNS = 5000  # its steps run in Python, on a dense square of this size
-QR_PATIENCE = 2.0  # spent on the coefficients when the gap has proven the objective already
+QR_PATIENCE = 2.0  # the most seconds for a QR re-solve, once the gap is proven
 MOST_UNPENALISED = 2000  # columns that are factored, to find a dependence among them
 
 # The descent solvers.

@@ -7,25 +7,31 @@ For one fit under ``solver="auto"``, the first line that applies decides:
         the Gram matrix is given, or costs less than passes     FULL_GRAM
         sparse, with many short rows                            COVARIANCE_WORKING_SET
         otherwise                                               WORKING_SET
-    history or tol=0                                            CG, then as below
-    a direct solve costs over 100 passes, or cannot fit
-        wide, and every column has a ridge                      DUAL_CG, then as below
-        otherwise                                               ACCURATE_CG, then as below
+    history or tol=0                                            CG; after a history, as below
+    a direct solve cannot fit in memory                         conjugate gradients alone
+    sparse or chunked, and it would cost over 100 passes        conjugate gradients, then as below
     wide                                                        DUAL_CHOLESKY, then (REDUCED_)QR
     otherwise                                                   CHOLESKY, then QR
 
-"Then" is a fallback: a route declines if it cannot prove its answer accurate. On large dense data
-each Cholesky is tried in float32 first. `plan_path` and `plan_validation` build on this, and the
-functions after them are asked again and again as a working set grows.
+"Then" is a fallback: a route declines if it cannot prove its answer accurate. `_cg_routes` and
+`_cholesky_routes` pick the variants of those two.
+
+`plan_path` and `plan_validation` build on this. The last functions of the file are asked
+again and again as a working set grows.
 """
 
 import math
 
 from fastreg._errors import UnsuitableSolverError
 from fastreg._planning import costs
-from fastreg._planning.methods import TEXTBOOK_BATCH, CoordinateDescent, GradientDescent, MiniBatch
 from fastreg._planning.profile import Profile, Task, WorkingSetProfile
 from fastreg._planning.routes import Plan, Route, ValidationPlan
+from fastreg._planning.solver_settings import (
+    TEXTBOOK_BATCH,
+    CoordinateDescent,
+    GradientDescent,
+    MiniBatch,
+)
 
 ASKED_FOR = "that solver was asked for"
 NEVER = 1 << 62  # a count of iterations
@@ -281,15 +287,15 @@ def plan_validation(
 def working_set_growth(data: Profile) -> int:
     """How many columns to add at a time: as many as make a Gram matrix that costs a pass."""
     if not data.in_memory:
-        return 400  # passes over chunks are dear, so take few of them
-    return int((data.p * data.n / (data.n + 200)) ** 0.5) + 24
+        return costs.CHUNKED_GROWTH
+    return int((data.p * data.n / (data.n + costs.SHORT_ROWS)) ** 0.5) + costs.LEAST_GROWTH
 
 
 def penalties_per_round(data: Profile, route: Route) -> int:
     """How many solutions one pass checks. More saves passes, but wastes more after a miss."""
     if route is Route.FULL_GRAM and data.p < costs.MOST_COLUMNS_OF_A_WIDE_GRAM:
         return NEVER  # there is nothing to check, and no time to show progress in
-    return 16 if data.in_memory else 25
+    return costs.PENALTIES_PER_PASS if data.in_memory else costs.PENALTIES_PER_CHUNKED_PASS
 
 
 def keeps_covariances(data: Profile, size: int) -> bool:

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from fastreg._planning.methods import Solver
 from fastreg._planning.routes import Plan
+from fastreg._planning.solver_settings import Solver
 
 
 class Profile(NamedTuple):

@@ -1,11 +1,15 @@
 """The algorithms that can produce an answer, and a plan to run some of them."""
 
-from enum import Enum
+from enum import StrEnum
 from typing import NamedTuple
 
 
-class Route(Enum):
-    """An algorithm. Its value is how `Fit.route` names it. `_solvers/dispatch.py` runs each."""
+class Route(StrEnum):
+    """An algorithm. Its value is how `Fit.route` names it.
+
+    `_api/shortcut.py` runs the two small routes, `_solvers/paths.py` those that serve only paths,
+    and `_solvers/dispatch.py` the rest.
+    """
 
     # Least squares and ridge, by a factorisation.
     SMALL = "Cholesky in one compiled call"
@@ -68,7 +72,7 @@ FAMILY = {Route[name]: family for family, names in _FAMILIES.items() for name in
 
 def describe(steps: tuple[Route, ...], reason: str) -> str:
     """The text of `Fit.route`."""
-    return f"{'; then '.join(step.value for step in steps)}, because {reason}"
+    return f"{'; then '.join(steps)}, because {reason}"
 
 
 class Plan(NamedTuple):
@@ -78,7 +82,7 @@ class Plan(NamedTuple):
     reason: str  # why the first choice, as a clause that follows "because"
     gram: bool = False  # whether the first pass forms the Gram matrix, for the route to work on
     max_passes: int | None = None  # after which conjugate gradients give way to the next route
-    finish: "Plan | None" = None  # has the last word once recorded iterations have converged
+    finish: "Plan | None" = None  # runs after recorded iterations, and gives the coefficients
 
 
 class ValidationPlan(NamedTuple):

@@ -5,7 +5,8 @@ For any coefficients the best intercept is `mean(y) - mean(X) @ coef`, so solver
 about their means, and find the intercept last.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,15 +17,14 @@ from fastreg._data.statistics import Statistics
 from fastreg._kernels.linalg.covariance import explained
 from fastreg._kernels.penalty import Penalty
 from fastreg._lazy import lazy
-from fastreg._planning.methods import Solver
 from fastreg._planning.profile import Profile, Task
 from fastreg._planning.routes import Plan
+from fastreg._planning.solver_settings import Solver
 from fastreg._planning.tolerances import CANCELLED_LOSS, EPS
-from fastreg._types import Array, HistoryOption, row_dots
+from fastreg._types import Array, HistoryOption, filled, row_dots
 
 
-@dataclass(frozen=True)
-class Centred:
+class Centred(NamedTuple):
     """Second moments about the centre: the means with an intercept, and zero without."""
 
     centre: Array
@@ -57,6 +57,8 @@ class Problem:
     bounds: tuple[Array, Array] | None = None
     unit: float = 1.0  # what the caller's X was divided by, to keep its squares in range
     uses_gram: bool = False  # if so, the first pass forms the Gram matrix, and it replaces passes
+    # The problem that this one differs from only in `uses_gram`, and so shares a penalty with.
+    _origin: "Problem | None" = field(default=None, init=False)
 
     # Variants. They share the source, and so its passes.
 
@@ -66,7 +68,7 @@ class Problem:
     def with_gram(self, wanted: bool = True) -> "Problem":
         if wanted == self.uses_gram:
             return self
-        return Problem(
+        other = Problem(
             self.data,
             self.intercept,
             self.standardize,
@@ -75,6 +77,8 @@ class Problem:
             self.unit,
             wanted,
         )
+        other._origin = self._origin or self
+        return other
 
     def in_units_of(self, unit: float) -> "Problem":
         bounds = self.bounds and (self.bounds[0] * unit, self.bounds[1] * unit)
@@ -137,16 +141,21 @@ class Problem:
     def _is_constant(self, statistics: Statistics) -> Array:
         if self.evenly_weighted is not self.data:
             statistics = self.evenly_weighted.statistics()
-        return np.asarray(statistics.variance <= (EPS * statistics.mean) ** 2)[: self.data.p]
+        rounding = EPS * statistics.mean
+        return np.asarray(statistics.variance <= rounding * rounding)[: self.data.p]
 
     # The penalty.
 
     @lazy
     def penalty_shape(self) -> Penalty:
         """The weights and bounds of the penalty, with l1 and l2 both one."""
+        if self._origin is not None:
+            if self.standardize:
+                self.data.statistics(self.uses_gram)  # the one pass that the variances come from
+            return self._origin.penalty_shape
         p = self.data.p
         l1_weights = l2_weights = (
-            np.ones(p) if self.penalty_weights is None else self.penalty_weights
+            filled(p, 1.0) if self.penalty_weights is None else self.penalty_weights
         )
         if self.standardize:
             variance = np.where(
@@ -157,7 +166,7 @@ class Problem:
         elif self.unit != 1:
             l1_weights = l1_weights / self.unit
             l2_weights = l2_weights / self.unit**2
-        low, high = self.bounds or (np.full(p, -np.inf), np.full(p, np.inf))
+        low, high = self.bounds or (filled(p, -np.inf), filled(p, np.inf))
         return Penalty(1.0, 1.0, l1_weights, l2_weights, low, high)
 
     def penalty(self, l1: float, l2: float) -> Penalty:
@@ -183,7 +192,7 @@ class Problem:
         """The loss of each model. Where moments would lose its digits, it comes from the rows."""
         if self.uses_gram:
             loss, size = self._losses_from_moments(models)
-            if not self.profile.has_rows or not has_cancelled(loss, size).any():
+            if not self.profile.has_rows or not np.count_nonzero(has_cancelled(loss, size)):
                 return np.maximum(loss, 0.0)
         return np.asarray(self.data.evaluate_many(models, correlate=False).loss)
 

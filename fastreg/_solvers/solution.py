@@ -8,7 +8,7 @@ import numpy as np
 
 from fastreg._kernels.full_batch import Trace
 from fastreg._planning.routes import FAMILY, Route
-from fastreg._types import Array
+from fastreg._types import Array, filled
 
 
 class Status(IntEnum):
@@ -71,9 +71,9 @@ class Solution:
     def direct(coef: Array, intercept: Array, loss: Array) -> "Solution":
         """A converged one, from one step."""
         count = len(coef)
-        steps = np.ones(count, np.intp)
+        steps = filled(count, 1, np.intp)
         return Solution(
-            coef, intercept, loss, steps, np.zeros(count, np.intp), np.full(count, np.nan)
+            coef, intercept, loss, steps, np.zeros(count, np.intp), filled(count, np.nan)
         )
 
     @property
@@ -98,7 +98,8 @@ class Solution:
         return self
 
     def take(self, rows: Any) -> "Solution":
-        return replace(self, **{name: vars(self)[name][rows] for name in _ROW_FIELDS})
+        fields = vars(self)
+        return Solution(**fields | {name: fields[name][rows] for name in _ROW_FIELDS})
 
     def put(self, rows: Array, other: "Solution") -> None:
         """Overwrite these rows with those of `other`."""

@@ -155,11 +155,11 @@ class RidgeCV(_RidgeModel, linear_model.RidgeCV):
             raise ValueError("store_cv_results and alpha_per_target need cv=None.")
         else:
             scores = self._fold_scores(features, target, alphas, given)
-        if np.isnan(scores).all(axis=0).any():
+        self.best_score_ = np.fmax.reduce(scores)  # which passes over NaN
+        if np.count_nonzero(np.isnan(self.best_score_)):
             raise ValueError("The score of every alpha is NaN, so none can be chosen.")
-        best = np.nanargmax(scores, axis=0)
+        best = (scores == self.best_score_).argmax(axis=0)
         self.alpha_ = alphas[best]
-        self.best_score_ = np.nanmax(scores, axis=0)
         self.alpha_ = self.alpha_.item() if self.alpha_.size == 1 else self.alpha_
         if self.cv is None and target.ndim == 1 and self.alpha_ > 0:
             solution = left_out.solve(int(best))

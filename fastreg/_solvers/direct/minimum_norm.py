@@ -7,7 +7,6 @@ columns and v on the dependent ones with `u + T @ v = coef` fit as well. This fi
 from dataclasses import replace
 
 import numpy as np
-import scipy.linalg
 from scipy.linalg import lapack
 
 from fastreg._planning.tolerances import CHANCE_GAIN, ESTIMATE_MARGIN, PERFECT_FIT, TEN_DIGITS
@@ -58,16 +57,17 @@ def minimise_norm(
         [everything] if everything.exact.all() else [everything, everything.only(everything.exact)]
     )
     for attempt in attempts:
-        before = solution.take(left)
+        before = solution if len(left) == len(targets) else solution.take(left)
         after = _shortest(problem, centred, factor.basic, attempt, before, targets[left])
         dof = max(problem.data.n - factor.rank, 1)
         # The second term lets a perfect fit lose its last few digits.
         limit = before.loss * (1 + CHANCE_GAIN / dof) + PERFECT_FIT * centred.yy[targets[left]]
         accepted = after.loss <= limit
+        if accepted.all():
+            solution.put(left, after)
+            return
         solution.put(left[accepted], after.take(accepted))
         left = left[~accepted]
-        if len(left) == 0:
-            return
 
 
 def _shortest(
@@ -87,7 +87,7 @@ def _shortest(
     change = row_dots(coef - solution.coef, centred.centre)
     moved = replace(solution, coef=coef, intercept=solution.intercept - change)
     fitted_change = row_dots(np.abs(coef[:, dependence.columns]), dependence.error)
-    if problem.profile.has_rows and np.any(fitted_change**2 > TEN_DIGITS**2 * solution.loss):
+    if problem.profile.has_rows and (fitted_change**2 > TEN_DIGITS**2 * solution.loss).any():
         measure(problem, centred, moved, targets)
     return moved
 
@@ -97,7 +97,7 @@ def _project(basic: Array, T: Array) -> Array:
     identity = np.eye(min(T.shape))
     if T.shape[1] <= T.shape[0]:  # few dependent columns: step along the null space
         Q, R, pivots = graded_qr(np.vstack([T, identity]))
-        moved = scipy.linalg.solve_triangular(R, Q[: len(T)].T @ basic.T)[np.argsort(pivots)].T
+        moved = lapack.dtrtrs(R, Q[: len(T)].T @ basic.T)[0][np.argsort(pivots)].T
         return np.hstack([basic - moved @ T.T, moved])
     Q, R, pivots = graded_qr(np.vstack([identity, T.T]))  # few independent ones: their row space
-    return np.asarray((Q @ scipy.linalg.solve_triangular(R, basic.T[pivots], trans="T")).T)
+    return np.asarray((Q @ lapack.dtrtrs(R, basic.T[pivots], trans=1)[0]).T)

@@ -59,7 +59,8 @@ def _pivot(problem: Problem, ridge: Array) -> tuple[Factor, Array]:
         noise = (rank.Noise.of(problem, centred, ridge, 1.0).total * scale).max()
         cut = max(tolerances.SUSPECT_PIVOT, len(scale) * (tolerances.ESTIMATE_MARGIN * noise) ** 2)
     upper, pivots, count, _ = lapack.dpstrf(matrix.T, tol=cut, overwrite_a=True)
-    basic, others = np.split(pivots - 1, [count])  # LAPACK counts from one
+    basic = pivots[:count] - 1  # LAPACK counts from one
+    others = pivots[count:] - 1
     L = np.ascontiguousarray(np.triu(upper[:count, :count]).T)
     return Factor.of(L, scale[basic], basic, tolerances.GRAM_ERROR), others[live[others]]
 
@@ -78,10 +79,11 @@ def _confirm(
         squares = variance + (ridge * null**2).sum(axis=1)
         null += factor.solve(state.correlation - ridge * null)
         exact = squares <= ((null * noise.arithmetic) ** 2).sum(axis=1)
-        if np.all(exact | (squares > previous / 4)):
+        if (exact | (squares > previous / 4)).all():
             break
         previous = squares
-    return np.sqrt(squares) if np.all(squares <= ((null * noise.total) ** 2).sum(axis=1)) else None
+    within_rounding = squares <= ((null * noise.total) ** 2).sum(axis=1)
+    return np.sqrt(squares) if within_rounding.all() else None
 
 
 def _may_explain_y(problem: Problem, ridge: Array, factor: Factor, null: Array) -> bool:

@@ -8,6 +8,7 @@ does not square the condition number, so this is what runs when Cholesky decline
 
 import numpy as np
 import scipy.linalg
+from scipy.linalg import lapack
 
 from fastreg._planning.tolerances import TEN_DIGITS
 from fastreg._solvers.direct.basis import Basis, ColumnChoice, triangle
@@ -37,7 +38,7 @@ def _solve(problem: Problem, l2: float, basis: Basis, svd: bool) -> Solution:
     coef = np.zeros((len(targets), problem.data.p))
     if len(factor.basic):
         z = basis.projected[:, targets]
-        scaled = _solve_by_svd(factor, z) if svd else scipy.linalg.solve_triangular(factor.L.T, z)
+        scaled = _solve_by_svd(factor, z) if svd else lapack.dtrtrs(factor.L.T, z)[0]
         coef[:, factor.basic] = scaled.T * factor.scale
     solution = Solution.direct(coef, problem.intercepts(coef, targets), centred.yy[targets])
     if not refine(problem, centred, problem.ridge(l2), factor, solution, targets):

@@ -44,9 +44,11 @@ class Noise:
 
 def is_clear(problem: Problem, centred: Centred, ridge: Array, factor: Factor) -> bool:
     """Whether the factor proves that every direction among its columns is clear."""
-    noise = Noise.of(problem, centred, ridge, factor.largest).total
-    worst = (noise[factor.basic] * factor.scale).max(initial=0)
-    return bool(kernels.clears_noise(factor.smallest, worst))
+    precision = np.array(problem.data.rounding, float, ndmin=1)
+    columns = kernels.Columns(centred.sd, centred.centre, precision, ridge)
+    return kernels.clears_all_noise(
+        columns, factor.basic, factor.scale, factor.smallest, factor.largest
+    )
 
 
 def is_refinable(problem: Problem, centred: Centred, ridge: Array, factor: Factor) -> bool:

@@ -124,4 +124,4 @@ def _rounding_shows(centred: Centred, solution: Solution, targets: Array) -> boo
     """Whether terms cancel so heavily that rounding them changes the tenth digit of a loss."""
     rounding = EPS * row_dots(np.abs(solution.coef), centred.sd + np.abs(centred.centre))
     visible = TEN_DIGITS * (solution.loss + tolerances.PERFECT_FIT * centred.yy[targets])
-    return bool((rounding**2 > visible).any())
+    return bool(np.count_nonzero(rounding**2 > visible))

@@ -29,7 +29,7 @@ from fastreg._solvers.direct.refinement import Inverse, refine
 from fastreg._solvers.direct.row_space import RowSpace
 from fastreg._solvers.problem import Problem
 from fastreg._solvers.solution import Solution, Status
-from fastreg._types import Array
+from fastreg._types import Array, filled
 
 
 class Spectrum(ABC):
@@ -57,7 +57,7 @@ class Decomposition(NamedTuple):
 
 def decompose(problem: Problem, plan: Plan, l2: Array) -> Iterator[Decomposition]:
     """Decompositions that serve all these penalties between them. Usually there is one."""
-    left = np.ones(len(l2), bool)
+    left = filled(len(l2), True, bool)
     if plan.routes[0] is Route.ROW_EIGEN:
         space = RowSpace(problem, penalised=True)
         if len(space.unpenalised) == 0:
@@ -119,7 +119,7 @@ class ColumnSpectrum(Spectrum):
 
     def solve(self, l2: Array, target: int) -> Solution:
         problem = self.problem
-        targets = np.full(len(l2), target)
+        targets = filled(len(l2), target, np.intp)
         coef = self.targets[target] / (self.a + np.outer(l2, self.b)) @ self.basis
         solution = Solution.direct(
             coef, problem.intercepts(coef, targets), problem.best_losses(coef, targets)
@@ -263,7 +263,7 @@ class RowSpectrum(Spectrum):
         # The intercept's direction is fitted exactly, so it drops out of both sums.
         Z = np.ascontiguousarray(A.without_intercept(self.vectors.T))
         l2_factors = 1 - rescale * A.root_weights**2
-        ones = np.ones(len(self.a))
+        ones = filled(len(self.a), 1.0)
         diagonal, dual = spectral_sums(Z, self.targets[target].copy(), self.a, ones, l2, l2_factors)
         sound = (l2_factors > LEVERAGE_SLACK)[:, None]
         weights = self.space.problem.data.row_weights()

@@ -57,14 +57,14 @@ class Epoch:
     schedule: Schedule | None = None
 
 
-class Progression(NamedTuple):
+class EpochState(NamedTuple):
     """What passes from block to block."""
 
     point: Point
     rng: np.random.Generator | None  # None keeps the rows in order
 
 
-def visit_block(block: Block, state: Progression, epoch: Epoch) -> Progression:
+def visit_block(block: Block, state: EpochState, epoch: Epoch) -> EpochState:
     X = block.X
     rows, weights = schedule = epoch.schedule or _schedule(block, epoch)
     if epoch.keeps_schedule:
@@ -95,7 +95,7 @@ def visit_block(block: Block, state: Progression, epoch: Epoch) -> Progression:
         run_stage(part, epoch.steps._replace(size=factor * epoch.steps.size))
     mean = Point(points.mean(axis=0))
     np.clip(mean.coef, epoch.penalty.low, epoch.penalty.high, out=mean.coef)  # against rounding
-    return Progression(mean, state.rng)
+    return EpochState(mean, state.rng)
 
 
 def _schedule(block: Block, epoch: Epoch) -> Schedule:

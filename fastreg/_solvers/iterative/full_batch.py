@@ -10,8 +10,8 @@ from fastreg._data.evaluation import Evaluation, Point
 from fastreg._kernels import full_batch as kernels
 from fastreg._kernels.full_batch import CURRENT, TRIAL, Descent, Trace, WeightedRows
 from fastreg._planning import costs
-from fastreg._planning.methods import GradientDescent
 from fastreg._planning.planner import loops_in_a_kernel
+from fastreg._planning.solver_settings import GradientDescent
 from fastreg._planning.tolerances import DESCENT_TOL, OBJECTIVE_NOISE
 from fastreg._solvers.iterative.driver import Iteration, Start
 from fastreg._solvers.power_method import top_eigenvalue

@@ -12,12 +12,12 @@ from fastreg._kernels.full_batch import momentum
 from fastreg._kernels.minibatch import Steps
 from fastreg._kernels.penalty import penalty_value
 from fastreg._planning.costs import EPOCH_PASSES
-from fastreg._planning.methods import TEXTBOOK_BATCH, MiniBatch
 from fastreg._planning.planner import curvature_stride
 from fastreg._planning.routes import Route
+from fastreg._planning.solver_settings import TEXTBOOK_BATCH, MiniBatch
 from fastreg._planning.tolerances import MINIBATCH_TOL, REFINED
 from fastreg._solvers.iterative.driver import Iteration, Start
-from fastreg._solvers.iterative.epoch import Epoch, Progression, visit_block
+from fastreg._solvers.iterative.epoch import Epoch, EpochState, visit_block
 from fastreg._solvers.iterative.full_batch import raw_curvature
 from fastreg._solvers.power_method import top_eigenvalue
 from fastreg._types import Array, dot
@@ -42,7 +42,7 @@ class _Epochs(Iteration):
         self._rng = np.random.default_rng(self.settings.seed) if self.settings.shuffle else None
 
     def run_epoch(self, point: Point) -> Point:
-        state = Progression(point, self._rng)
+        state = EpochState(point, self._rng)
         point, self._rng = self.problem.data.scan(visit_block, state, self._rng, self.epoch)
         return point
 
@@ -95,7 +95,7 @@ class PlainMiniBatch(_Epochs):
 
 
 def _largest_curvature(block: Block, mean_weight: float, intercept: bool) -> list[float]:
-    """That of any one row, in a list so that the sum of blocks collects them."""
+    """The largest curvature of a single row, in a list so that adding blocks collects them."""
     norms = block.X.row_norms(np.zeros(block.X.p), np.ones(block.X.p)) + intercept
     return [float((norms * block.row_weights() / mean_weight).max())]
 

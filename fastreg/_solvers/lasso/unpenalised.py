@@ -18,7 +18,7 @@ from fastreg._solvers.direct.minimum_norm import minimise_norm
 from fastreg._solvers.direct.qr import accurate_factor
 from fastreg._solvers.problem import Problem
 from fastreg._solvers.solution import Solution
-from fastreg._types import Array
+from fastreg._types import Array, filled
 
 
 class Unpenalised:
@@ -60,7 +60,7 @@ class Unpenalised:
 
     def share_out(self, solution: Solution) -> Solution:
         if self._factor:
-            targets = np.full(len(solution.coef), self._target)
+            targets = filled(len(solution.coef), self._target, np.intp)
             minimise_norm(self.problem, self.problem.centred, self._factor, solution, targets)
             solution.columns = None
             solution.steps += (Route.SHARED_UNPENALISED,)

@@ -200,7 +200,7 @@ class WorkingSet:
         loss = reports["loss"].copy()
         if self._route is not Route.WORKING_SET:  # the losses came from moments
             cancelled = has_cancelled(loss, self._y_sd**2 + (scaled**2).sum(axis=1))
-            if cancelled.any():
+            if np.count_nonzero(cancelled):
                 loss[cancelled] = problem.best_losses(
                     coef[cancelled], np.full(cancelled.sum(), self._target)
                 )
@@ -221,12 +221,12 @@ class WorkingSet:
         curvature = reports["curvature"]
         doubtful = (reports["outcome"] == OPTIMAL) & (curvature < tolerances.LEAST_CURVATURE)
         # Tied columns leave the lasso many answers. Any will do, if the gap proves it.
-        if doubtful.any() and self._unpenalised.well_conditioned:
+        if np.count_nonzero(doubtful) and self._unpenalised.well_conditioned:
             cost = l1 * row_dots(np.abs(solution.coef), self._problem.penalty_shape.l1_weights)
             proven = solution.gap <= tolerances.PROVEN_GAP * (solution.loss + cost)
             doubtful &= ~((curvature < tolerances.TIE) & (l1 > 0) & (l2 == 0) & proven)
         doubtful |= (reports["outcome"] == STALLED) | (Route.ACTIVE_SET_QR in self._forced)
-        if doubtful.any():
+        if np.count_nonzero(doubtful):
             rows = np.flatnonzero(doubtful).tolist()
             penalties = {row: self._problem.penalty(l1[row], l2[row]) for row in rows}
             solve_again(self._problem, self._target, self._columns, penalties, solution)
