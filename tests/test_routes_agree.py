@@ -89,3 +89,14 @@ def test_without_rows_a_tiny_penalty_is_not_called_converged():
     X, y = spectra(200)
     with pytest.warns(fastreg.ConvergenceWarning, match="nearly dependent"):
         assert not fastreg.Moments().update(X, y).fit(l1=1e-10).converged
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_wide_ridge_path_on_large_offsets_with_no_intercept(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((36, 40)) + 10 ** rng.uniform(0, 6, 40)
+    y = X[:, :3].sum(axis=1) + rng.standard_normal(36)
+    path = fastreg.path(X, y, l2=[1e-4, 1e-6], intercept=False)
+    want = fastreg.fit(X, y, l2=1e-6, intercept=False, solver="qr").coef
+    size = np.abs(X).mean(axis=0)
+    assert np.linalg.norm((path.coef[1] - want) * size) < 1e-9 * np.linalg.norm(want * size)

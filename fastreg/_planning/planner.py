@@ -251,7 +251,9 @@ def plan_eigen(data: Profile) -> Plan:
     """Each route takes the penalties that it can solve accurately, and leaves the rest."""
     reason = "one decomposition serves every penalty"
     if data.wide and not data.gram_given:
-        return Plan((Route.ROW_EIGEN, Route.REDUCED_EIGEN), reason)
+        # The rotation rounds the data, which refinement cannot undo, so few columns go without it.
+        few = data.p < costs.REDUCE_COLUMNS_FROM
+        return Plan((Route.ROW_EIGEN, Route.COLUMN_EIGEN if few else Route.REDUCED_EIGEN), reason)
     square = data.random_access and data.n == data.p > costs.SQUARE_BY_ROWS_FROM
     if square and not data.gram_given:
         return Plan((Route.ROW_EIGEN, Route.COLUMN_EIGEN), reason)
