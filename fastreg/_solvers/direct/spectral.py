@@ -134,8 +134,7 @@ class ColumnSpectrum(Spectrum):
     def _refine(self, l2: Array, targets: Array, solution: Solution) -> None:
         """Refine the solutions whose penalties leave the system ill-conditioned.
 
-        A QR solve has the relative error `eps * κ * (1 + κ * norm(residual) / norm(coef))`, and an
-        error of the eigenvalues reaches the coefficients up to κ times as large.
+        A QR solve has the relative error `eps * κ * (1 + κ * norm(residual) / norm(coef))`.
         """
         if not self.from_qr:  # then the system is well-conditioned at every penalty
             return
@@ -146,7 +145,6 @@ class ColumnSpectrum(Spectrum):
         conditions = self.factor.largest * np.sqrt((lengths / diagonals).max(axis=1, initial=0))
         sizes = np.linalg.norm(solution.coef * centred.sd, axis=1) + TINY
         errors = conditions * (EPS + EPS * conditions * np.sqrt(solution.loss) / sizes)
-        errors += conditions * np.nan_to_num(self._errors(l2)) / 100  # that bound is very cautious
         for row in np.flatnonzero(errors > TEN_DIGITS):
 
             def solve(right: Array, diagonal: Array = diagonals[row]) -> Array:
