@@ -81,3 +81,13 @@ def row_dots(matrix: Array, vector: Array) -> Array:
     if matrix.size <= UNTHREADED_BLAS:
         return np.asarray(matrix.dot(vector))
     return np.asarray(np.einsum("mj,j->m", matrix, vector))
+
+
+def reciprocal(values: Array, where: Array) -> Array:
+    """`1 / values` where that is wanted, and zero elsewhere."""
+    return np.asarray(np.divide(1.0, values, out=np.zeros(len(values)), where=where))
+
+
+def weight_sum(weights: Array, n: int) -> float:
+    """The total weight of n rows. An empty array stands for weights of one."""
+    return float(weights.sum() if len(weights) else n)

@@ -197,9 +197,7 @@ def summary(
         )
     solution = solve(problem, 0.0, 0.0, SolverOptions())
     warn_of_worst([solution])
-    fit = build_fit(
-        problem, layout if layout.single else replace(layout, single=True), solution, 0.0, 0.0
-    )
+    fit = build_fit(problem, replace(layout, single=True), solution, 0.0, 0.0)
     rows = slice(not problem.intercept, 1 + layout.p)
     coef = np.concatenate([solution.intercept, fit.coef])[rows]
     identified = identified_terms(problem, factor)[rows]

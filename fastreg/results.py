@@ -14,6 +14,7 @@ from fastreg._data.block import Block
 from fastreg._data.evaluation import Models
 from fastreg._export import as_frame, column_names, labelled_rows
 from fastreg._inputs.labels import Layout
+from fastreg._inputs.options import coefficient_rows
 from fastreg._inputs.prediction import predict_rows, require_columns
 from fastreg._inputs.sources import as_source
 from fastreg._types import Array, Backend, Data, Names, frozen
@@ -157,8 +158,7 @@ class Fit(ReadOnly):
         require_columns(layout.p, p)
         if data.k != k:
             raise ValueError(f"y has {data.k} targets, but the model was fitted on {k}.")
-        coef = np.zeros((k, data.p))
-        coef[:, :p] = self.coef.T
+        coef = coefficient_rows(self.coef, data)
         variance = data.total(Block.target_statistics).variance
         models = Models(coef, np.atleast_1d(self.intercept), np.zeros(data.p), np.arange(k))
         loss = data.evaluate_many(models, correlate=False).loss

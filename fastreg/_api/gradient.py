@@ -9,7 +9,7 @@ from fastreg._api.shortcut import NUMBERS, small_gradient
 from fastreg._data.evaluation import Evaluation, Point
 from fastreg._data.source import Source
 from fastreg._inputs.labels import Layout
-from fastreg._inputs.options import in_column_order, in_target_order, is_fit
+from fastreg._inputs.options import coefficient_rows, in_column_order, in_target_order, is_fit
 from fastreg._inputs.sources import as_source
 from fastreg._types import (
     Array,
@@ -68,6 +68,4 @@ def _as_rows(given: PerColumn, layout: Layout, data: Source) -> Array:
     shape = (layout.p,) if layout.single else (layout.p, data.k)
     if coef.shape != shape:
         raise ValueError(f"coef must have shape {shape}, but its shape is {coef.shape}.")
-    rows = np.zeros((data.k, data.p))
-    rows[:, : layout.p] = coef.T
-    return rows
+    return coefficient_rows(coef, data)

@@ -14,7 +14,7 @@ from fastreg._data.triangle import Triangle
 from fastreg._planning.costs import CACHED_VALUES
 from fastreg._runtime import memory
 from fastreg._runtime.threads import slices
-from fastreg._types import NONE, Array, Names, filled, frozen
+from fastreg._types import NONE, Array, Names, filled, frozen, weight_sum
 
 FEWEST_MODELS = 8  # that are evaluated together, however many rows there are
 TSQR_HEIGHT = 16  # rows for each column in a piece, so that merging triangles costs little
@@ -78,7 +78,7 @@ class Block:
         return function(Block(self.X.take_columns(columns), self.Y, self.weights), *args)
 
     def weight(self) -> float:
-        return float(self.weights.sum()) if len(self.weights) else float(self.X.n)
+        return weight_sum(self.weights, self.X.n)
 
     def require_finite(self) -> int:
         """Raise an error that says where a NaN or an infinity is. The zero is there to be added."""

@@ -128,10 +128,19 @@ class CovarianceCache(ColumnCache):
     On many short sparse rows, these cost less than one dense residual for each solution.
     """
 
-    def __init__(self, copies: CopiedColumns, xy: Array, yy: float) -> None:
-        """It stands in for `copies`, which is empty. `xy` and `yy` are the target's moments."""
-        super().__init__(copies._source, copies._target, copies._centre, copies._y_centre)
-        self._block = copies._block
+    def __init__(
+        self,
+        source: "Source",
+        target: int,
+        centre: Array,
+        y_centre: float,
+        block: Block,
+        xy: Array,
+        yy: float,
+    ) -> None:
+        """`xy` and `yy` are the target's moments."""
+        super().__init__(source, target, centre, y_centre)
+        self._block = block
         self._xy = xy
         self._yy = yy
         self._rows = np.empty((0, len(xy)))  # of the whole Gram matrix

@@ -15,7 +15,7 @@ from fastreg._data.statistics import Statistics
 from fastreg._kernels.linalg import covariance
 from fastreg._kernels.linalg.pack import Operand
 from fastreg._planning import costs
-from fastreg._types import NONE, Array, frozen
+from fastreg._types import NONE, Array, frozen, weight_sum
 
 if TYPE_CHECKING:
     from fastreg._data.dense import Dense
@@ -87,7 +87,7 @@ def _with_gram_by_squares(
 
 def _alone(Y: Operand, weights: Array, n: int) -> Statistics:
     """The means and variances of Y."""
-    weight = float(weights.sum()) if len(weights) else n
+    weight = weight_sum(weights, n)
     empty = np.empty(0)
     of_nothing = Statistics(weight, empty, empty, empty, np.empty((0, 0)), None)
     return _marginals(Y, _nothing(n), weights, of_nothing) if len(Y.row_shift) else of_nothing

@@ -77,7 +77,7 @@ class InMemory(Source):
     def covariance_cache(
         self, target: int, centre: Array, y_centre: float, xy: Array, yy: float
     ) -> ColumnCache:
-        return CovarianceCache(self.column_cache(target, centre, y_centre), xy, yy)
+        return CovarianceCache(self, target, centre, y_centre, self._block, xy, yy)
 
     def design(self, centre: Array, y_centre: Array, intercept: bool) -> tuple[Design, Array]:
         block = self._block

@@ -21,7 +21,7 @@ from fastreg._lazy import lazy
 from fastreg._planning import costs
 from fastreg._planning.tolerances import FAR_SHIFT
 from fastreg._runtime import memory, threads
-from fastreg._types import Array, Range, dot, frozen, row_dots
+from fastreg._types import Array, Range, dot, frozen, row_dots, weight_sum
 
 Result = TypeVar("Result")
 
@@ -252,7 +252,7 @@ class Sparse(Matrix):
         )
         sums = reduce(iadd, parts)
         leftover = self._leftover(centre)
-        weight = float(weights.sum()) if len(weights) else self.n
+        weight = weight_sum(weights, self.n)
         sums -= np.outer(weight * leftover[columns], leftover + mean)
         sums -= np.outer(weight * mean[columns], leftover)
         return np.asarray(sums)

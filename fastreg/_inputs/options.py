@@ -112,6 +112,16 @@ def in_target_order(values: Array, owner: Any, layout: Layout) -> Array:
     return values[..., [labels.index(name) for name in layout.target_names]]
 
 
+def coefficient_rows(coef: Array, data: Source) -> Array:
+    """The caller's coefficients as solvers hold them: a row for each target.
+
+    An X with no columns is given one of zeros, which gets a coefficient of zero here.
+    """
+    rows = np.zeros((data.k, data.p))
+    rows[:, : len(coef)] = coef.T
+    return rows
+
+
 def _per_column(value: Any, layout: Layout, name: str, default: float) -> Array:
     if type(value) in (int, float) and layout.p:
         return filled(layout.p, value)
@@ -165,6 +175,4 @@ def _as_start(data: Source, layout: Layout, init: Any) -> tuple[Point, ...]:
     intercept = in_target_order(np.asarray(init.intercept), init, layout) if is_fit(init) else 0.0
     if not (np.isfinite(coef).all() and np.isfinite(intercept).all()):
         raise ValueError("init contains NaN or infinity.")
-    rows = np.zeros((data.k, data.p))
-    rows[:, : layout.p] = coef.T
-    return tuple(map(Point.of, rows, np.broadcast_to(intercept, data.k)))
+    return tuple(map(Point.of, coefficient_rows(coef, data), np.broadcast_to(intercept, data.k)))

@@ -44,12 +44,14 @@ PRIMAL_FALLBACK_WIDTH = 2  # up to this many columns a row, the Gram matrix is a
 PRIMAL_FALLBACK_SPARE = 100  # and this many more, since small matrices cost nothing
 HEAVY_COLUMNS = 384  # the most that the dual preconditioner holds; each is read at every step
 
-# The lasso. A working set is expected to take these many passes.
+# The lasso. How fast a working set grows, and how many solutions one pass checks.
 CHUNKED_GROWTH = 400  # columns added at a time when passes are dear, so that there are few of them
 SHORT_ROWS = 200  # with fewer rows than this, copying a column costs more than its products
 LEAST_GROWTH = 24  # columns, which keeps a small problem to a few rounds
 PENALTIES_PER_PASS = 16
 PENALTIES_PER_CHUNKED_PASS = 25
+
+# A working set is expected to take these many passes.
 PASSES_OF_ONE_LASSO = 12
 PASSES_OF_A_TALL_PATH = 60  # nearly every column enters, and must be copied
 PASSES_OF_A_PATH = 20

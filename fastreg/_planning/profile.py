@@ -45,17 +45,12 @@ class Task(NamedTuple):
     n_penalties: int = 1
     tol: float | None = None
     max_iter: int | None = None
-    history: bool = False
+    needs_iterations: bool = False  # whether the caller wants to see or count them
 
     @property
     def smooth(self) -> bool:
         """Whether this is least squares or ridge, and so a linear system."""
         return not (self.l1 or self.bounds)
-
-    @property
-    def needs_iterations(self) -> bool:
-        """Whether the caller wants to see or count iterations, which a direct solve lacks."""
-        return self.history or self.tol == 0
 
 
 class WorkingSetProfile(NamedTuple):

@@ -104,7 +104,7 @@ class Problem:
             n_penalties=n_penalties,
             tol=options.tol,
             max_iter=options.max_iter,
-            history=bool(options.history),
+            needs_iterations=options.needs_iterations,
         )
 
     # Moments.
@@ -187,6 +187,10 @@ class Problem:
         """The product with the Gram matrix of `[X - centre, 1]`: the fused gradient at y = 0."""
         negative = self.evaluate(None, centre, point)
         return Point.of(-negative.correlation, -negative.mean_residual)
+
+    def normal_matmul(self, ridge: Array, vector: Array) -> Array:
+        """`(G + ridge) @ vector`, with G the Gram matrix: the left side of the normal equations."""
+        return self.gram_matmul(self.centred.centre, Point.of(vector, 0.0)).coef + ridge * vector
 
     def losses(self, models: Models) -> Array:
         """The loss of each model. Where moments would lose its digits, it comes from the rows."""

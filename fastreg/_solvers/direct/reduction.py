@@ -17,7 +17,7 @@ from fastreg._solvers.direct.rank import Noise
 from fastreg._solvers.direct.row_space import RowSpace
 from fastreg._solvers.problem import Problem
 from fastreg._solvers.solution import Solution
-from fastreg._types import Array
+from fastreg._types import Array, reciprocal
 
 
 def solve_reduced(problem: Problem, l2: float, svd: bool = False) -> Solution:
@@ -58,7 +58,7 @@ class Reduction:
         wide = self._wide
         Q, R, pivots = graded_qr((X * self._root_scale).T)
         noise = Noise.of(wide, wide.centred, wide.ridge(1.0), 1.0).arithmetic * self._root_scale
-        in_noise = Q * np.divide(1.0, noise, out=np.zeros(len(noise)), where=noise > 0)[:, None]
+        in_noise = Q * reciprocal(noise, where=noise > 0)[:, None]
         real = np.abs(R).max(axis=1) * np.sqrt((in_noise**2).mean(axis=0)) > 1
         real[0] = True  # a problem needs a column
         return Q[:, real], R[real].T[np.argsort(pivots)]

@@ -18,7 +18,7 @@ from fastreg._runtime import memory
 from fastreg._solvers.direct.refinement import relative_size, repeat_until_settled
 from fastreg._solvers.problem import Problem
 from fastreg._solvers.solution import Solution
-from fastreg._types import Array, dot
+from fastreg._types import Array, dot, reciprocal
 
 
 class RowSpace:
@@ -31,9 +31,7 @@ class RowSpace:
         )
         weights = problem.ridge(1.0) if penalised else np.ones(problem.data.p)
         self.unpenalised = np.flatnonzero((weights == 0) & (centred.sd > 0))  # left out of S
-        self.scale = np.divide(
-            1.0, weights, out=np.zeros(len(weights)), where=weights * centred.sd > 0
-        )
+        self.scale = reciprocal(weights, where=weights * centred.sd > 0)
         self._mean_diagonal = dot(self.scale, centred.sd**2) / self.A.n
 
     def row_gram(self, dtype: type = float) -> Array:
@@ -55,7 +53,7 @@ class RowSpace:
 
         Dependent rows that disagree about y get huge duals, about 1 / l2, whose products cancel.
         """
-        weights = np.divide(1.0, self.scale, out=np.zeros(len(self.scale)), where=self.scale > 0)
+        weights = reciprocal(self.scale, where=self.scale > 0)
         size = np.einsum("mj,mj,j->m", coef, coef, weights)
         terms = self._mean_diagonal * np.einsum("mi,mi->m", dual, dual)
         return np.asarray(EPS * np.sqrt(terms / (size + TINY)))

@@ -10,6 +10,8 @@ leaves the error too large, the solve is repeated on a residual taken in double-
 This runs on sparse or chunked data whose Gram matrix would cost over a hundred passes.
 """
 
+from functools import partial
+
 import numpy as np
 
 from fastreg._data.evaluation import Point
@@ -48,6 +50,7 @@ class _System:
         self.problem = problem
         self.centred = problem.centred
         self.ridge = problem.ridge(l2)
+        self.matmul = partial(problem.normal_matmul, self.ridge)
         live = self.centred.sd > 0
         self.to_unit_diagonal = np.where(live, 1 / (self.centred.sd**2 + self.ridge), 0.0)
         self.scale = self.to_unit_diagonal if self.ridge.all() else live * 1.0
@@ -55,10 +58,6 @@ class _System:
         # The lower bound on λ that the ridge gives, and the least λ that is allowed without one.
         self.floor = float((self.ridge * self.scale).min(where=live, initial=1.0))
         self.least_allowed = float((self.scale * self.centred.sd**2).max()) / most_condition
-
-    def _matmul(self, vector: Array) -> Array:
-        product = self.problem.gram_matmul(self.centred.centre, Point.of(vector, 0.0))
-        return product.coef + self.ridge * vector
 
     def _norm(self, coef: Array) -> float:
         return float(np.sqrt(dot(self.metric * coef, coef)))
@@ -73,7 +72,7 @@ class _System:
         # However small a correlation is, its rounding is set by the size of y.
         noise = EPS**2 * self.centred.yy[target] * np.count_nonzero(self.centred.sd)
         for _ in range(MOST_ROUNDS):
-            steps = ConjugateSteps(self._matmul, self.scale.__mul__, residual)
+            steps = ConjugateSteps(self.matmul, self.scale.__mul__, residual)
             noise += CG_RESOLUTION**2 * self._square(residual)
             # An estimate of λ is trusted only once a whole round has had the chance to find it.
             trusted = self.floor if least == np.inf else least

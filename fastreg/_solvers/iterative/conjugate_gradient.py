@@ -6,13 +6,14 @@ An iteration is one fused pass, or one product with the Gram matrix, and they st
 The preconditioner is the inverse of the diagonal. `accurate_cg` is the form that `auto` prefers.
 """
 
+from functools import partial
+
 import numpy as np
 
-from fastreg._data.evaluation import Point
 from fastreg._planning.tolerances import CG_TOL, EPS
 from fastreg._solvers.iterative.conjugate_steps import ConjugateSteps
 from fastreg._solvers.iterative.driver import Iteration, Start
-from fastreg._types import Array, dot
+from fastreg._types import dot
 
 
 class ConjugateGradients(Iteration):
@@ -39,12 +40,8 @@ class ConjugateGradients(Iteration):
 
     def _restart(self) -> None:
         residual = self.evaluation().correlation - self._ridge * self.point.coef
-        self._steps = ConjugateSteps(self._matmul, self._scale.__mul__, residual)
-
-    def _matmul(self, vector: Array) -> Array:
-        return (
-            self.problem.gram_matmul(self.centre, Point.of(vector, 0.0)).coef + self._ridge * vector
-        )
+        matmul = partial(self.problem.normal_matmul, self._ridge)
+        self._steps = ConjugateSteps(matmul, self._scale.__mul__, residual)
 
     def step(self, count: int) -> None:
         """The evaluation follows by recurrence, at no further pass."""

@@ -19,7 +19,7 @@ from fastreg._runtime.progress import Progress
 from fastreg._solvers.iterative.stopping import StoppingRule
 from fastreg._solvers.problem import Problem, SolverOptions
 from fastreg._solvers.solution import Solution, Status
-from fastreg._types import Array, dot
+from fastreg._types import Array, dot, reciprocal
 
 LATE_STOP = 8  # stopping is tested at least each time the count has grown by this part of itself
 
@@ -85,7 +85,7 @@ class Iteration(ABC):
         penalty = self.penalty
         self.point.coef[sd == 0] = np.clip(0.0, penalty.low, penalty.high)[sd == 0]
         curvature = sd**2 + self.problem.ridge(penalty.l2)
-        return np.divide(1.0, curvature, out=np.zeros(len(sd)), where=sd > 0)
+        return reciprocal(curvature, where=sd > 0)
 
     def objective(self) -> float:
         return float(self.evaluation().loss) + penalty_value(self.penalty, self.point.coef)

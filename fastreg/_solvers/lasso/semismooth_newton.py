@@ -22,7 +22,7 @@ from fastreg._data.design import Design
 from fastreg._kernels.penalty import Penalty
 from fastreg._planning.tolerances import NEWTON_DECREMENT
 from fastreg._solvers.direct.factor import factorise
-from fastreg._types import Array, dot
+from fastreg._types import Array, dot, reciprocal
 
 MOST_STEPS = 200
 SHORTEST_STEP = 1e-9
@@ -37,7 +37,7 @@ class SemismoothNewton:
         self._penalty = penalty
         self._thresholds = penalty.l1 * penalty.l1_weights / 2
         ridge = penalty.l2 * penalty.l2_weights
-        self._inverse_ridge = np.divide(1.0, ridge, out=np.zeros(len(ridge)), where=ridge > 0)
+        self._inverse_ridge = reciprocal(ridge, where=ridge > 0)
         self._unpenalised = unpenalised
         self._basis = np.empty((A.n, 0))
         if len(unpenalised):
