@@ -117,9 +117,7 @@ def _factor_panel(matrix: Array, rows: slice) -> bool:
 def graded_qr(matrix: Array) -> tuple[Array, Array, Array]:
     """`matrix[:, pivots] = Q @ R`. With its largest rows first, it is accurate for every row."""
     order = np.argsort(-np.abs(matrix).max(axis=1), kind="stable")
-    Q, R, pivots = scipy.linalg.qr(
-        matrix[order], mode="economic", pivoting=True, overwrite_a=True, check_finite=False
-    )
+    Q, R, pivots = scipy.linalg.qr(matrix[order], mode="economic", pivoting=True, overwrite_a=True)
     return Q[np.argsort(order)], R, pivots
 
 
