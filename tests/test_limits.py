@@ -9,7 +9,7 @@ from helpers import assert_near, peak_bytes, problem
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import fastreg
-from fastreg._runtime import cgroups, memory, thread_limits
+from fastreg._runtime import cgroups, contention, memory, thread_limits, threads
 from fastreg._runtime.thread_limits import thread_count
 from fastreg._solvers.iterative.driver import iterate
 
@@ -105,3 +105,17 @@ def test_peak_memory_does_not_grow_with_the_threads(kind):
             peaks.append(peak_bytes(run))
     assert_near(*found, 1e-11)
     assert peaks[1] < peaks[0] + 8 * memory.SCRATCH
+
+
+def test_a_job_gives_the_same_bits_when_hand_offs_have_stopped_paying(monkeypatch):
+    X, y = problem(20_000, 30)
+    ledger = contention.Ledger()
+    monkeypatch.setattr(threads, "ledger", ledger)
+    with fastreg.thread_limit(2):
+        shared_out = fastreg.fit(X, y).coef
+        monkeypatch.setattr(contention, "REST", 1e6)
+        ledger.note(-1.0)
+        assert not ledger.allows(1e-3)
+        assert ledger.allows(1.0)
+        monkeypatch.setattr(threads.workers, "start", None)
+        np.testing.assert_array_equal(fastreg.fit(X, y).coef, shared_out)

@@ -331,11 +331,13 @@ def sweeps_before_newton(data: Profile, columns: WorkingSetProfile) -> int:
     return int(costs.semismooth_newton(columns) / costs.sweep(columns))
 
 
-def sweeps_before_active_set(data: Profile, columns: WorkingSetProfile) -> int:
-    """The same, for going back to exact solves."""
-    if not data.fits(costs.NEWTON_COPIES * columns.size**2):
-        return NEVER
+def sweeps_before_active_set(columns: WorkingSetProfile) -> int:
+    """The same, for going back to exact solves, if `exact_solves_fit`."""
     return costs.LEAST_PATIENCE + int(costs.active_set(columns) / costs.sweep(columns))
+
+
+def exact_solves_fit(data: Profile, columns: WorkingSetProfile) -> bool:
+    return data.fits(costs.NEWTON_COPIES * columns.size**2)
 
 
 def redoes_by_qr(data: Profile, size: int, proven: bool) -> bool:

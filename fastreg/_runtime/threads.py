@@ -1,14 +1,18 @@
 """Run kernels side by side on a pool. Numba's own threading is unsafe after a fork."""
 
 import math
+import time
 from collections.abc import Callable, Iterator
 from functools import reduce
+from itertools import starmap
 from operator import iadd
 from typing import TypeVar
 
 from fastreg._planning.costs import TIME_SLICE, WORTH_THREADS
 from fastreg._runtime import memory, workers
+from fastreg._runtime.contention import ledger
 from fastreg._runtime.thread_limits import thread_count
+from fastreg._types import Range
 
 Result = TypeVar("Result")
 
@@ -48,10 +52,23 @@ def each(
     size = math.ceil(count / pieces / multiple) * multiple
     ranges = [(start, min(start + size, count)) for start in range(0, count, size)]
     for first in range(0, len(ranges), threads):
-        own, *others = ranges[first : first + threads]
-        results = [workers.start(task, *other) for other in others]
-        yield task(*own)
-        yield from (result() for result in results)
+        group = ranges[first : first + threads]
+        if len(group) > 1 and ledger.allows(seconds):
+            yield from _side_by_side(task, group)
+        else:
+            yield from starmap(task, group)
+
+
+def _side_by_side(task: Callable[[int, int], Result], ranges: list[Range]) -> list[Result]:
+    """Run the first range here and the others on workers, and note whether that saved time."""
+    started = time.perf_counter()
+    awaited = [workers.start(task, *other) for other in ranges[1:]]
+    before = time.thread_time()
+    own = task(*ranges[0])
+    alone = len(ranges) * (time.thread_time() - before)
+    results = [own, *(result() for result in awaited)]
+    ledger.note(alone - (time.perf_counter() - started))
+    return results
 
 
 def total(

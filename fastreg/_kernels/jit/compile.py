@@ -4,9 +4,10 @@ The two modules that extend Numba's internal classes are optional. If a release 
 one of those classes, the answers stay the same and compiling takes longer.
 """
 
+import gc
 import hashlib
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -66,12 +67,25 @@ def _without_jit(function: Function) -> Function:
     return cast(Function, refuse)
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Compiling makes millions of objects, and would spend a seventh of its time on their cycles."""
+    was_running = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_running:
+            gc.enable()
+
+
 def kernel(function: Function) -> Function:
     """An entry point from Python: compiled on first use, cached on disk, run without the GIL."""
     if numba.config.DISABLE_JIT:
         return _without_jit(function)
     function.__qualname__ += "_" + FINGERPRINT
     dispatcher = numba.njit(nogil=True, **OPTIONS)(function)
+    dispatcher.compile = _collector_paused()(dispatcher.compile)
     with suppress(RuntimeError):  # no folder is writable, so compile in each process
         _enable_cache(dispatcher)
     return cast(Function, dispatcher)

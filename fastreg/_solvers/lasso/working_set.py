@@ -176,20 +176,23 @@ class WorkingSet:
         newton_after = planner.sweeps_before_newton(profile, shape)
         newton_after = 0 if Route.SEMISMOOTH_NEWTON in self._forced else newton_after
         sweeps = AndersonCD(view, self._centred.sd[columns], self._y_sd**2, self._tol, newton_after)
-        patience = min(batch.limits.max_iter, planner.sweeps_before_active_set(profile, shape))
+        weights = self._problem.penalty_shape.on(columns)
+        patience = min(batch.limits.max_iter, planner.sweeps_before_active_set(shape))
         limited = batch._replace(limits=batch.limits._replace(max_iter=patience))
-        coefs = sweeps.solve(
-            self._problem.penalty_shape.on(columns), self._coef, self._trend, limited
+        coefs = sweeps.solve(weights, self._coef, self._trend, limited)
+        self._sweeps_stalled = patience < batch.limits.max_iter and bool(
+            batch.reports["outcome"][len(coefs) - 1] != OPTIMAL
         )
+        if self._sweeps_stalled:
+            self._coef = coefs[0].copy()
+        if self._sweeps_stalled and not planner.exact_solves_fit(profile, shape):
+            self._sweeps_stalled = False
+            coefs = sweeps.solve(weights, self._coef, 0 * self._trend, batch)
         self._exact = GramActiveSet(self._y_sd)  # its factor no longer fits the coefficients
         self._steps[Route.ANDERSON_CD] = None
         if sweeps.used_newton:
             self._steps[Route.SEMISMOOTH_NEWTON] = None
-        if patience == batch.limits.max_iter or batch.reports["outcome"][len(coefs) - 1] == OPTIMAL:
-            return coefs
-        self._sweeps_stalled = True
-        self._coef = coefs[0].copy()
-        return None
+        return None if self._sweeps_stalled else coefs
 
     def _result(self, coef: Array, reports: Array) -> Solution:
         problem = self._problem
