@@ -98,6 +98,26 @@ def near_copies_of_rows(name, **options):
     return prepare
 
 
+def repeated_row(name, **options):
+    return lambda X, y: call(name, **options)(X[np.r_[1, 1 : len(X)]], y)
+
+
+def with_timestamp(name, **options):
+    return lambda X, y: call(name, **options)(np.column_stack([1.7e9 + 3e7 * X[:, 0], X]), y)
+
+
+def targets(X, y, count):
+    return y[:, None] + X[:, np.arange(count) % X.shape[1]]
+
+
+def penalty_for_each_target(X, y):
+    return partial(fastreg.fit, X, targets(X, y, 50), l2=np.geomspace(1e-3, 1, 50))
+
+
+def float32_targets(X, y):
+    return partial(fastreg.fit, X, targets(X, y, 400).astype("f"), l2=0.1)
+
+
 def unpenalised_twins(X, y):
     weights = np.concatenate([[0, 0], np.ones(X.shape[1] - 1)])
     return partial(fastreg.fit, np.column_stack([X[:, 0], X]), y, l1=0.1, penalty_weights=weights)
@@ -140,6 +160,11 @@ CASES = {
     "broad": Case(call("fit"), ((3000, 300),), route="CHOLESKY_FLOAT32"),
     "wide_ridge": Case(call("fit", l2=0.1), (WIDE[0],), route="DUAL_CHOLESKY"),
     "large_wide_ridge": Case(call("fit", l2=0.1), (WIDE[1],), route="DUAL_CHOLESKY_FLOAT32"),
+    "wide_repeated_row": Case(repeated_row("fit"), WIDE, route="REDUCED_CHOLESKY"),
+    "wide_timestamp": Case(with_timestamp("cv", l2="auto", folds="loo"), (WIDE[0],)),
+    "penalty_for_each_target": Case(penalty_for_each_target, (MEDIUM,)),
+    "float32_targets": Case(float32_targets, (BROAD,), "float32"),
+    "predict_targets": Case(lambda X, y: partial(float32_targets(X, y)().predict, X), (BROAD,)),
     "wide_qr": Case(call("fit", l2=0.1, solver="qr"), (WIDE[0],), route="REDUCED_QR"),
     "wide_svd": Case(call("fit", l2=0.1, solver="svd"), (WIDE[0],), route="REDUCED_SVD"),
     "many_targets": Case(

@@ -43,6 +43,7 @@ PerColumn: TypeAlias = ArrayLike | Mapping[Any, ArrayLike] | Fitted
 Bounds: TypeAlias = (
     tuple[PerColumn | None, PerColumn | None] | Mapping[Any, tuple[float | None, float | None]]
 )
+PerTargetPenalty: TypeAlias = ArrayLike | Mapping[Any, float]
 Penalties: TypeAlias = ArrayLike | Literal["auto"]
 RowSet: TypeAlias = ArrayLike | slice
 FoldsLike: TypeAlias = int | Literal["loo"] | ArrayLike | Splitter | Iterable[tuple[RowSet, RowSet]]

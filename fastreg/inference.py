@@ -7,16 +7,16 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from fastreg._api.building import build_fit
-from fastreg._api.running import warn_of_worst
+from fastreg._api.running import blas_for, warn_of_worst
 from fastreg._export import column_names, labelled_rows
+from fastreg._inputs.labels import Layout
 from fastreg._inputs.options import as_problem
 from fastreg._inputs.sources import as_source
-from fastreg._runtime.thread_limits import capped_blas
 from fastreg._solvers.direct.identification import identified_terms, spans_constant
 from fastreg._solvers.direct.qr import accurate_factor
 from fastreg._solvers.direct.sandwich import LEVERAGE_POWER, covariance_of_estimates
 from fastreg._solvers.dispatch import solve
-from fastreg._solvers.problem import SolverOptions
+from fastreg._solvers.problem import Problem, SolverOptions
 from fastreg._types import Array, Backend, Data, FeatureNames
 from fastreg.results import Fit, ReadOnly
 
@@ -149,7 +149,6 @@ class Summary(ReadOnly):
 
 
 @np.errstate(all="ignore")
-@capped_blas
 def summary(
     X: Data,
     y: Data,
@@ -178,8 +177,6 @@ def summary(
     -------
     Summary
     """
-    from scipy.special import stdtr, stdtrit
-
     kind = _robust_kind(robust)
     if not 0 < level < 1:
         raise ValueError(f"level must be between 0 and 1, but it is {level}.")
@@ -188,8 +185,16 @@ def summary(
         raise ValueError(f"summary takes one target, but y has {data.k}. Call it on each.")
     if weights is not None:  # lazy weights have not been counted yet
         data.n = int(np.count_nonzero(data.row_weights()))
-    n = data.n
     problem = as_problem(data, layout, intercept).with_gram()
+    with blas_for(problem):
+        return _run_summary(problem, layout, kind, level)
+
+
+def _run_summary(problem: Problem, layout: Layout, kind: str | None, level: float) -> Summary:
+    from scipy.special import stdtr, stdtrit
+
+    data = problem.data
+    n = data.n
     factor = accurate_factor(problem, 0.0)[0]
     if (dof := n - factor.rank - problem.intercept) < 1:
         raise ValueError(

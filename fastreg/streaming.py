@@ -27,6 +27,7 @@ from fastreg._types import (
     Names,
     Penalties,
     PerColumn,
+    PerTargetPenalty,
     frozen,
 )
 from fastreg.results import Fit, Path
@@ -204,8 +205,8 @@ class Moments:
     def fit(
         self,
         *,
-        l1: float = 0,
-        l2: float = 0,
+        l1: PerTargetPenalty = 0,
+        l2: PerTargetPenalty = 0,
         solver: Solver = "auto",
         progress: bool | None = None,
         **options: Unpack[_Options],

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import every_format, problem
+from helpers import every_format, exact, problem
 from numpy.testing import assert_allclose
 from sklearn.model_selection import GroupKFold, KFold, ShuffleSplit, TimeSeriesSplit
 
@@ -125,3 +125,19 @@ def test_pairs_may_hold_slices_and_negative_rows():
     pairs = [(slice(20), slice(20, None)), (np.arange(-20, 0), [0, 1, -25])]
     cv = fastreg.cv(X, y, folds=pairs, n_penalties=3)
     assert_allclose(cv.fold_error, refits(X, y, pairs, cv.path)[0])
+
+
+@every_format
+@pytest.mark.parametrize("dropped", [0, 1], ids=["every level", "one level left out"])
+def test_levels_of_one_member_are_left_out_exactly_without_refits(form, dropped):
+    level = np.r_[np.arange(6), 6 + np.arange(18) % 3]
+    X = np.c_[np.eye(9)[level][:, : 9 - dropped], np.arange(24) % 5]
+    y, weights, l2 = np.sin(np.arange(24.0)), 1 + np.arange(24) % 2, [1e-11, 1e-8, 1.0]
+    found = fastreg.cv(form(X), y, l2=l2, folds="loo", weights=weights)
+    assert found.path.passes < 12
+    for row, at in [(0, 0), (1, 1), (2, 2), (10, 0)]:
+        rest = np.arange(24) != row
+        coef = exact(X[rest], y[rest], l2[at], weights[rest])
+        residuals = y - X @ coef
+        want = residuals[row] - np.average(residuals[rest], weights=weights[rest])
+        assert found.fold_error[row, at] == pytest.approx(want**2, rel=1e-9)

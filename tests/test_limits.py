@@ -9,7 +9,7 @@ from helpers import assert_near, peak_bytes, problem
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import fastreg
-from fastreg._runtime import cgroups, contention, memory, thread_limits, threads
+from fastreg._runtime import blas, cgroups, contention, memory, threads
 from fastreg._runtime.thread_limits import thread_count
 from fastreg._solvers.iterative.driver import iterate
 
@@ -19,7 +19,7 @@ def blas_threads():
 
 
 def test_thread_limit_works_whatever_the_blas(monkeypatch):
-    monkeypatch.setattr(thread_limits, "_blas_libraries", list)
+    monkeypatch.setattr(blas, "libraries", list)
     usual = thread_count()
     with fastreg.thread_limit(1):
         with fastreg.thread_limit(7):
@@ -42,12 +42,12 @@ def test_blas_limits_fastreg_and_is_capped_only_during_a_call(monkeypatch):
     before, seen = blas_threads(), []
 
     def watching(*args):
-        seen.extend(blas.num_threads for blas in thread_limits._blas_libraries())
+        seen.extend(library.num_threads for library in blas.libraries())
         return iterate(*args)
 
     monkeypatch.setattr("fastreg._solvers.dispatch.iterate", watching)
     with fastreg.thread_limit(1):
-        fastreg.fit(*problem(20, 2), solver="gd")
+        fastreg.fit(*problem(20, 2), solver="gd", history=True)
         assert set(seen) == {1} and blas_threads() == before
 
 

@@ -14,7 +14,9 @@ from fastreg._types import Array, row_dots
 from fastreg.results import Fit, History, Path
 
 
-def build_fit(problem: Problem, layout: Layout, solution: Solution, l1: float, l2: float) -> Fit:
+def build_fit(
+    problem: Problem, layout: Layout, solution: Solution, l1: Array | float, l2: Array | float
+) -> Fit:
     def per_target(values: Array) -> Any:
         return float(values[0]) if layout.single else values
 

@@ -3,13 +3,12 @@
 from fastreg._api.building import build_path
 from fastreg._api.running import guarded, warn_of_worst
 from fastreg._api.validation import Validator, choose, mean_over_folds
-from fastreg._data.statistics import checked, pooled
 from fastreg._inputs.folds import Folds, as_folds
 from fastreg._inputs.grids import GridRequest
 from fastreg._inputs.labels import Layout, require_same_rows
 from fastreg._inputs.options import as_options, as_problem
 from fastreg._inputs.sources import as_source
-from fastreg._planning.planner import plan_eigen, plan_validation
+from fastreg._planning.planner import plan_eigen
 from fastreg._planning.solver_settings import Solver
 from fastreg._runtime.progress import requested
 from fastreg._solvers.direct.spectral import decompose
@@ -89,26 +88,16 @@ def cv(
 def _run_cv(
     problem: Problem, options: SolverOptions, layout: Layout, request: GridRequest, folds: Folds
 ) -> CrossValidation:
-    task = problem.task(options, request.has_l1, True, request.count)
-    plan = plan_validation(
-        problem.profile, task, folds.count, folds.labels is not None, folds.leave_one_out
-    )
-    fold_moments = None
-    if plan.shared_moments:
-        assert folds.labels is not None
-        fold_moments = problem.data.group_statistics(folds.labels, folds.count)
-        of_all_rows = pooled(fold_moments)
-        assert of_all_rows is not None
-        problem = problem.on(problem.data.with_statistics(checked(of_all_rows)))
-    validator = Validator(problem, folds, options, fold_moments)
+    validator = Validator.of(problem, folds, options, request.has_l1, request.count)
+    problem = validator.problem
     solver = PathSolver.of(problem, options, request.has_l1, request.count)
     grid = request.grid(solver.problem)
-    if plan.closed_form:
+    if validator.plan.closed_form:
         eigen = plan_eigen(problem.profile)
-        decompositions = list(decompose(solver.problem, eigen, grid.l2))
+        decompositions = decompose(solver.problem, eigen, grid.l2)
         reached, solutions = solver.solve(grid, request.max_features, decompositions)
         if len(reached) < len(grid):
-            decompositions = list(decompose(solver.problem, eigen, reached.l2))
+            decompositions = decompose(solver.problem, eigen, reached.l2)
         errors, fold_weights = validator.closed_form(reached, decompositions)
     else:
         reached, solutions = solver.solve(grid, request.max_features)

@@ -1,15 +1,17 @@
 """`fastreg.fit`. Its docstring describes the keywords that the other functions share."""
 
-from fastreg import _checks as checks
+import numpy as np
+
 from fastreg._api.building import build_fit
 from fastreg._api.running import guarded, warn_of_worst
 from fastreg._api.shortcut import NUMBERS, small_fit
 from fastreg._inputs.labels import Layout
-from fastreg._inputs.options import as_options, as_problem
+from fastreg._inputs.options import as_options, as_penalty, as_problem
 from fastreg._inputs.sources import as_source
 from fastreg._planning.solver_settings import Solver
 from fastreg._runtime.progress import requested
 from fastreg._solvers.dispatch import solve
+from fastreg._solvers.per_target import solve_per_target
 from fastreg._solvers.problem import Problem, SolverOptions
 from fastreg._types import (
     Bounds,
@@ -17,6 +19,7 @@ from fastreg._types import (
     FeatureNames,
     HistoryOption,
     PerColumn,
+    PerTargetPenalty,
 )
 from fastreg.results import Fit
 
@@ -25,8 +28,8 @@ def fit(
     X: Data,
     y: Data,
     *,
-    l1: float = 0,
-    l2: float = 0,
+    l1: PerTargetPenalty = 0,
+    l2: PerTargetPenalty = 0,
     intercept: bool = True,
     weights: Data | None = None,
     standardize: bool = False,
@@ -51,7 +54,8 @@ def fit(
     y : array of shape (n,), or (n, k) for k independent targets
         If X, y and `weights` have pandas indexes, those must agree.
     l1, l2 : float, default 0
-        The penalties.
+        The penalties. With k targets each may also be an array of shape (k,), or a Series or dict
+        that is matched to the columns of a frame y.
     intercept : bool, default True
         Fit an intercept. It is never penalised.
     weights : array of shape (n,), optional
@@ -111,9 +115,19 @@ def fit(
 
 
 @guarded
-def run_fit(problem: Problem, options: SolverOptions, layout: Layout, l1: float, l2: float) -> Fit:
-    l1 = checks.non_negative(l1, "l1")
-    l2 = checks.non_negative(l2, "l2")
-    solution = solve(problem, l1, l2, options)
+def run_fit(
+    problem: Problem,
+    options: SolverOptions,
+    layout: Layout,
+    given_l1: PerTargetPenalty,
+    given_l2: PerTargetPenalty,
+) -> Fit:
+    k = problem.data.k
+    l1 = as_penalty(given_l1, layout, k, "l1")
+    l2 = as_penalty(given_l2, layout, k, "l2")
+    if isinstance(l1, float) and isinstance(l2, float):
+        solution = solve(problem, l1, l2, options)
+    else:
+        solution = solve_per_target(problem, np.full(k, l1), np.full(k, l2), options)
     warn_of_worst([solution])
     return build_fit(problem, layout, solution, l1, l2)

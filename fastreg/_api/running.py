@@ -12,12 +12,19 @@ import numpy as np
 from fastreg._data.evaluation import Point
 from fastreg._data.statistics import OutOfRangeError
 from fastreg._errors import ConvergenceWarning
+from fastreg._planning.planner import keeps_blas_on_one_thread
+from fastreg._runtime.blas import held_to
 from fastreg._runtime.thread_limits import capped_blas
 from fastreg._solvers.problem import Problem, SolverOptions
 from fastreg._solvers.solution import Solution
 
 Rest = ParamSpec("Rest")
 Result = TypeVar("Result")
+
+
+def blas_for(problem: Problem) -> held_to:
+    """The hold on BLAS's threads that suits this problem."""
+    return capped_blas(one_thread=keeps_blas_on_one_thread(problem.profile))
 
 
 def guarded(
@@ -30,7 +37,7 @@ def guarded(
     def wrapper(
         problem: Problem, options: SolverOptions, /, *args: Rest.args, **kwargs: Rest.kwargs
     ) -> Result:
-        with capped_blas:
+        with blas_for(problem):
             try:
                 return run(problem, options, *args, **kwargs)
             except OutOfRangeError as error:

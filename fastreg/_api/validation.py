@@ -2,21 +2,20 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import product
 
 import numpy as np
 
 from fastreg._data.evaluation import Models
 from fastreg._data.source import Source
-from fastreg._data.statistics import Statistics, pooled
+from fastreg._data.statistics import Statistics, checked, pooled
 from fastreg._inputs.folds import Folds
 from fastreg._planning.costs import CACHED_VALUES
-from fastreg._planning.planner import plan_eigen
+from fastreg._planning.planner import plan_validation
+from fastreg._planning.routes import ValidationPlan
 from fastreg._runtime import memory
 from fastreg._runtime.progress import Progress
-from fastreg._runtime.thread_limits import capped_blas
 from fastreg._runtime.threads import slices
-from fastreg._solvers.direct.spectral import Decomposition, decompose
+from fastreg._solvers.direct.spectral import Decomposition
 from fastreg._solvers.paths import Grid, PathSolver
 from fastreg._solvers.problem import Problem, SolverOptions
 from fastreg._solvers.solution import Solution
@@ -28,26 +27,48 @@ class Validator:
     problem: Problem
     folds: Folds
     options: SolverOptions
+    plan: ValidationPlan
     fold_moments: list[Statistics | None] | None = None  # of the rows that each fold holds out
     stopped_short: list[Solution] = field(default_factory=list)  # the first such fit, if any
 
     def __post_init__(self) -> None:
         self._weights = self.problem.data.row_weights()
 
+    @staticmethod
+    def of(
+        problem: Problem, folds: Folds, options: SolverOptions, has_l1: bool, n_penalties: int
+    ) -> "Validator":
+        """Plan the validation. If folds share moments, its problem has those of all rows."""
+        task = problem.task(options, has_l1, True, n_penalties)
+        partition = folds.labels is not None
+        plan = plan_validation(problem.profile, task, folds.count, partition, folds.leave_one_out)
+        if not plan.shared_moments:
+            return Validator(problem, folds, options, plan)
+        assert folds.labels is not None
+        fold_moments = problem.data.group_statistics(folds.labels, folds.count)
+        of_all_rows = pooled(fold_moments)
+        assert of_all_rows is not None
+        problem = problem.on(problem.data.with_statistics(checked(of_all_rows)))
+        return Validator(problem, folds, options, plan, fold_moments)
+
     def refit(self, grid: Grid) -> tuple[Array, Array]:
         """The errors, (folds, penalties, targets), and the weight of each fold."""
         errors = []
         weights = []
         with Progress("cv", self.folds.count) as progress:
-            for train, test, weight in self._splits():
-                held_out = self.problem.on(test)
-                models = self._fit(train, grid, compact=not held_out.uses_gram)
-                errors.append(np.column_stack([held_out.losses(model) for model in models]))
+            for train, test, weight in self.splits():
+                errors.append(self.held_out_errors(train, test, grid))
                 weights.append(weight)
                 progress.advance()
         if not errors:
             raise ValueError("folds hold out no row of positive weight.")
         return np.array(errors), np.array(weights)
+
+    def held_out_errors(self, train: Source, test: Source, grid: Grid) -> Array:
+        """Of one fold, (penalties, targets)."""
+        held_out = self.problem.on(test)
+        models = self._fit(train, grid, compact=not held_out.uses_gram)
+        return np.column_stack([held_out.losses(model) for model in models])
 
     def closed_form(self, grid: Grid, decompositions: list[Decomposition]) -> tuple[Array, Array]:
         """As `refit`, for leave-one-out ridge."""
@@ -69,16 +90,14 @@ class Validator:
         memory.require(
             2 * n * len(grid) * k, "The error of each row", "Use fewer penalties, or folds=10."
         )
-        if len(decompositions) == k == 1:
-            out = decompositions[0].spectrum.left_out_residuals(grid.l2, 0, rescale)[:, :, None]
+        if len(decompositions) == 1:
+            out = decompositions[0].spectrum.left_out_residuals(grid.l2, rescale)
         else:
             out = np.empty((n, len(grid), k))
-            for (_, spectrum, served), target in product(decompositions, range(k)):
-                out[:, served, target] = spectrum.left_out_residuals(
-                    grid.l2[served], target, rescale
-                )
+            for _, spectrum, served in decompositions:
+                out[:, served] = spectrum.left_out_residuals(grid.l2[served], rescale)
         out[self._weights == 0] = 0.0
-        for row in np.flatnonzero(np.isnan(np.einsum("nlk->n", out))):
+        for row in np.flatnonzero(np.isnan(np.einsum("nl->n", out[:, :, 0]))):
             self._refit_row(int(row), grid, rescale, out[row])
         return out
 
@@ -98,7 +117,7 @@ class Validator:
         ):
             residuals[lost, target] = test.evaluate_many(models, correlate=False).mean_residual
 
-    def _splits(self) -> Iterator[tuple[Source, Source, float]]:
+    def splits(self) -> Iterator[tuple[Source, Source, float]]:
         """The training set, test set and test weight of each fold that holds out some weight."""
         data = self.problem.data
         weights = self._weights
@@ -160,23 +179,3 @@ def choose(grid: Grid, error: Array, error_se: Array) -> tuple[Array, Array]:
     best = order[np.where(np.isnan(error), np.inf, error)[order].argmin(axis=0)]
     limit = (error + error_se)[best, np.arange(error.shape[1])]
     return best, order[(error[order] <= limit).argmax(axis=0)]
-
-
-class LeftOutRidge:
-    """Leave-one-out ridge at penalties on the weighted sum of squares, as in scikit-learn."""
-
-    @np.errstate(all="ignore")
-    @capped_blas
-    def __init__(self, problem: Problem, alphas: Array) -> None:
-        n = len(problem.data.row_weights())
-        self._l2 = alphas / (problem.data.weight * problem.data.weight_unit)
-        self._decompositions = list(decompose(problem, plan_eigen(problem.profile), self._l2))
-        validator = Validator(problem, Folds(n, np.arange(n)), SolverOptions())
-        grid = Grid(np.zeros(len(alphas)), self._l2)
-        self.residuals = validator.left_out_residuals(grid, self._decompositions, rescale=False)
-
-    @np.errstate(all="ignore")
-    def solve(self, at: int) -> Solution:
-        """The fit of the first target to all rows, at one of the penalties."""
-        spectrum = next(part.spectrum for part in self._decompositions if at in part.served)
-        return spectrum.solve(self._l2[[at]], 0)

@@ -2,16 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import reduce
+from operator import add
 from typing import Any
 
 import numpy as np
 
-from fastreg._data.dense import Dense
+from fastreg._data.dense import LEAST_PIECE, target_statistics
 from fastreg._data.evaluation import Evaluation, Models, Point, PreciseEvaluation
 from fastreg._data.matrix import Matrix
 from fastreg._data.statistics import Groups, Statistics
 from fastreg._data.triangle import Triangle
-from fastreg._planning.costs import CACHED_VALUES
+from fastreg._planning.costs import CACHED_VALUES, MANY_ROWS_FOR_BLAS
 from fastreg._runtime import memory
 from fastreg._runtime.threads import slices
 from fastreg._types import NONE, Array, Names, filled, frozen, weight_sum
@@ -35,7 +37,7 @@ def require_finite(X: Matrix, name: str, names: Names | None = None, first_row: 
 @dataclass(frozen=True)
 class Block:
     X: Matrix
-    Y: Dense  # (n, k)
+    Y: Matrix  # (n, k)
     weights: Array  # empty for none
     names: Names | None = None  # of the columns, for messages
     first_row: int = 0  # its number in the whole, for messages
@@ -44,7 +46,14 @@ class Block:
         """One target, or zeros for None."""
         if target is None:
             return frozen(np.zeros(self.X.n))
-        return frozen(np.ascontiguousarray(self.Y.array[:, target]))
+        Y = self.Y if self.Y.p == 1 else self.Y.take_columns(np.array([target]))
+        return frozen(np.ascontiguousarray(Y.to_array()[:, 0], float))
+
+    def _targets(self, targets: Array) -> Array:
+        """A row for each of these, or one row that stands for all."""
+        if self.Y.p == 1 or np.array_equal(targets, np.arange(self.Y.p)):
+            return self.Y.to_array().T
+        return self.Y.take_columns(targets if np.ptp(targets) else targets[:1]).to_array().T
 
     def row_weights(self) -> Array:
         return self.weights if len(self.weights) else filled(self.X.n, 1.0)
@@ -66,9 +75,11 @@ class Block:
         """A row for each of `some` models. If they name their columns, `chosen` holds those."""
         centre = models.centre if models.columns is None else models.centre[models.columns]
         fitted = (chosen or self.X).matmul(models.coef[some], centre)
-        residuals = -models.offset[some, None] - fitted
+        residuals = np.subtract(
+            -models.offset[some, None], fitted, out=fitted if fitted.flags.forc else None
+        )
         if models.targets is not None:
-            residuals += self.Y.array.T[models.targets[some] if self.Y.p > 1 else 0]
+            residuals += self._targets(models.targets[some])
         return np.asarray(residuals)
 
     # The passes.
@@ -97,7 +108,7 @@ class Block:
     @np.errstate(all="ignore")
     def target_statistics(self) -> Statistics:
         """Those of Y alone, which need no read of X."""
-        return self.Y.statistics(Dense(np.empty((self.Y.n, 0))), self.weights, gram=False)
+        return target_statistics(self.Y, self.weights)
 
     def group_statistics(self, labels: Array, count: int) -> Groups:
         """Statistics with the Gram matrix for each label, in one read."""
@@ -123,6 +134,11 @@ class Block:
         self, models: Models, correlate: bool, chosen: Matrix | None = None
     ) -> Evaluation:
         """Without `correlate` the correlations are left empty, which saves a read of X."""
+        height = max(memory.SCRATCH // len(models.coef), LEAST_PIECE)
+        many = len(models.coef) >= MANY_ROWS_FOR_BLAS
+        if many and chosen is None and self.X.slices_are_views and height < self.X.n:
+            pieces = map(self.take_rows, self.pieces(height))
+            return reduce(add, (piece.evaluate_many(models, correlate) for piece in pieces))
         if chosen is None and models.columns is not None:
             chosen = self.X.take_columns(models.columns)
         parts = []
@@ -146,7 +162,7 @@ class Block:
             part = self.take_rows(pieces[0])
             rows = np.ones((part.X.n, width), order="F")
             np.subtract(part.X.to_array(), centre, out=rows[:, intercept : -self.Y.p])
-            np.subtract(part.Y.array, y_centre, out=rows[:, -self.Y.p :])
+            np.subtract(part.Y.to_array(), y_centre, out=rows[:, -self.Y.p :])
             if len(part.weights):
                 rows *= np.sqrt(part.weights)[:, None]
             return Triangle.of(rows)

@@ -102,5 +102,8 @@ class Chunked(Source):
     def _set_response(self, y: Array | None, weights: Array) -> None:
         self._y = self._y if y is None else y
 
+    def _keep_targets(self, targets: Array) -> None:
+        self._y = self._y[:, targets]
+
     def _divide(self, unit: float) -> None:
         self._unit = unit

@@ -19,6 +19,8 @@ from fastreg._planning.tolerances import EPS
 from fastreg._runtime import memory
 from fastreg._types import NONE, Array, frozen
 
+FEW_TARGETS = 8
+
 
 def rounding_of(dtype: Any) -> float:
     """The relative precision of values of this type, once they are read as float64."""
@@ -133,14 +135,14 @@ def as_matrix(X: Any) -> Matrix:
     )
 
 
-def _as_sparse(X: Any) -> Sparse:
+def _as_sparse(X: Any, name: str = "X") -> Sparse:
     """X as canonical CSR or CSC. Kernels trust its indices, so they are checked here."""
     import scipy.sparse as sp
 
     require_matrix(X.shape)
-    require_real(X.dtype, "X")
+    require_real(X.dtype, name)
     boolean = X.dtype == bool
-    X = _compressed(X)
+    X = compressed(X, name)
     count = X.indptr[-1]
     data = X.data[:count].astype(
         _kernel_dtype(X.dtype) if X.dtype.kind == "f" else float, copy=False
@@ -151,7 +153,7 @@ def _as_sparse(X: Any) -> Sparse:
     largest, disorder = zip(*matrix.over_majors(inspect, matrix.pass_seconds / 8), strict=True)
     if count and max(largest) >= (matrix.p if matrix.by_rows else matrix.n):
         raise ValueError(
-            f"X is a malformed sparse matrix: an index lies outside its shape {X.shape}."
+            f"{name} is a malformed sparse matrix: an index lies outside its shape {X.shape}."
         )
     if not any(disorder):
         return matrix
@@ -162,12 +164,12 @@ def _as_sparse(X: Any) -> Sparse:
     return Sparse(canonical)
 
 
-def _compressed(X: Any) -> Any:
+def compressed(X: Any, name: str) -> Any:
     """X as CSR or CSC. SciPy's conversions trust the indices too, so those are checked first."""
     import scipy.sparse as sp
 
     if X.format in ("csr", "csc", "bsr"):
-        _require_sound_pointers(X)
+        _require_sound_pointers(X, name)
     try:
         if X.format == "bsr":
             X = X.copy()
@@ -176,11 +178,11 @@ def _compressed(X: Any) -> Any:
             data = X.data if X.dtype == bool else X.data.astype(float, copy=False)
             X = sp.coo_array((data, X.coords), shape=X.shape)
     except ValueError as error:
-        raise ValueError(f"X is a malformed sparse matrix: {error}") from error
+        raise ValueError(f"{name} is a malformed sparse matrix: {error}") from error
     return X if X.format in ("csr", "csc") else X.tocsr()
 
 
-def _require_sound_pointers(X: Any) -> None:
+def _require_sound_pointers(X: Any, name: str) -> None:
     indptr = X.indptr
     majors = X.shape[X.format == "csc"] // (X.blocksize[0] if X.format == "bsr" else 1)
     if (
@@ -192,14 +194,23 @@ def _require_sound_pointers(X: Any) -> None:
         or (indptr[1:] < indptr[:-1]).any()
     ):
         raise ValueError(
-            "X is a malformed sparse matrix: indptr does not fit its shape and indices."
+            f"{name} is a malformed sparse matrix: indptr does not fit its shape and indices."
         )
 
 
-def as_targets(y: Any) -> Dense:
+def as_targets(y: Any) -> Matrix:
+    """A few targets become dense float64, for which kernels are compiled. Many stay as they are."""
+    if has_many_targets(y):
+        return (
+            _as_sparse(y, "y").for_taking_rows() if is_sparse(y) else as_matrix(real_array(y, "y"))
+        )
     array = real_array(y, "y").astype(float, copy=False)
     array = array[:, None] if array.ndim == 1 else array
     return Dense(array if array.flags.forc and array.flags.aligned else array.copy())
+
+
+def has_many_targets(y: Any) -> bool:
+    return len(y.shape) == 2 and y.shape[1] > FEW_TARGETS
 
 
 def as_weights(weights: Any) -> Array:

@@ -1,5 +1,8 @@
 """A dense matrix in either layout and any native dtype, read where it lies."""
 
+from functools import reduce
+from operator import add
+
 import numpy as np
 
 from fastreg._data import dense_products, dense_statistics
@@ -16,6 +19,7 @@ from fastreg._runtime import memory, threads
 from fastreg._types import NONE, Array, frozen
 
 PIECE = 4096  # values of a row or column that stay in L1, with their part of a vector
+LEAST_PIECE = 1024  # rows, so that merging their statistics costs little
 PREFETCH_ALONG = 2048  # bytes ahead, within a row or column that is longer than that
 SHORT_COLUMNS = 2048  # rows, up to which a working set gets room for a full support at once
 _NO_LEFTOVER = np.empty(0)
@@ -30,6 +34,7 @@ def is_readable(array: Array) -> bool:
 
 class Dense(Matrix):
     sparse = False
+    slices_are_views = True
 
     def __init__(self, array: Array) -> None:
         self.array = array = frozen(array.view(np.uint8) if array.dtype == bool else array)
@@ -61,18 +66,27 @@ class Dense(Matrix):
 
     # Sums and products.
 
-    def statistics(self, Y: "Dense", weights: Array, gram: bool, dtype: type = float) -> Statistics:
-        return dense_statistics.statistics(self, Y, weights, gram, dtype)
+    def statistics(self, Y: Matrix, weights: Array, gram: bool, dtype: type = float) -> Statistics:
+        if isinstance(Y, Dense):
+            return dense_statistics.statistics(self, Y, weights, gram, dtype)
+        # Other targets are made dense a piece at a time.
+        parts = (
+            self.take_rows(rows).statistics(
+                Dense(Y.take_rows(rows).to_array()), frozen(weights[rows]), gram, dtype
+            )
+            for rows in threads.slices(0, self.n, max(memory.SCRATCH // Y.p, LEAST_PIECE))
+        )
+        return reduce(add, parts)
 
     def matmul(self, coef: Array, centre: Array) -> Array:
         if len(coef) == 1:
             return self._matvec(coef[0], centre, along_majors=self.by_rows)[None]
-        return dense_products.cross(self._rows_operand(centre), _as_operand(coef), NONE)[0]
+        return dense_products.product(self._rows_operand(centre), _as_operand(coef), NONE, "F")
 
     def rmatmul(self, vectors: Array, centre: Array) -> Array:
         if len(vectors) == 1:
             return self._matvec(vectors[0], centre, along_majors=not self.by_rows)[None]
-        return dense_products.cross(self.columns_operand(centre), _as_operand(vectors), NONE)[0]
+        return dense_products.product(self.columns_operand(centre), _as_operand(vectors), NONE)
 
     def _matvec(self, vector: Array, centre: Array, along_majors: bool) -> Array:
         """The dot product of each stored row or column with a vector, or their weighted sum."""
@@ -214,6 +228,11 @@ class Dense(Matrix):
         weighted = np.subtract(self.array.T, centre[:, None], order="C")
         weighted *= root_weights
         return Stored(DenseColumns(frozen(weighted), np.zeros(self.p)), _NO_LEFTOVER)
+
+
+def target_statistics(Y: Matrix, weights: Array) -> Statistics:
+    """The means and variances of these columns alone."""
+    return Y.statistics(Dense(np.empty((Y.n, 0))), weights, gram=False)
 
 
 def _as_operand(rows: Array) -> Operand:

@@ -1,7 +1,10 @@
 """Run the dense product kernels on threads, within a bound on their memory."""
 
+from typing import Literal
+
 import numpy as np
 
+from fastreg._data import blas_products
 from fastreg._kernels.jit.tile import TILE
 from fastreg._kernels.linalg import products
 from fastreg._kernels.linalg.pack import Operand
@@ -29,6 +32,17 @@ def gram(A: Operand, B: Operand, weights: Array, dtype: type = float) -> Array:
         costs.dense_gram(length, size),
         workspace=products.gram_workspace(size),
     )
+
+
+def product(A: Operand, B: Operand, weights: Array, order: Literal["C", "F"] = "C") -> Array:
+    """`B W A.T`. If it is large, it is stored in this order."""
+    if is_for_blas(A, B):
+        return blas_products.cross(A, B, weights, order)
+    return cross(A, B, weights)[0]
+
+
+def is_for_blas(A: Operand, B: Operand) -> bool:
+    return min(len(A.row_shift), len(B.row_shift)) >= costs.MANY_ROWS_FOR_BLAS
 
 
 def cross(A: Operand, B: Operand, weights: Array, marginal: bool = False) -> tuple[Array, Array]:

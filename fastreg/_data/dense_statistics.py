@@ -20,7 +20,7 @@ from fastreg._types import NONE, Array, frozen, weight_sum
 if TYPE_CHECKING:
     from fastreg._data.dense import Dense
 
-FEW_TARGETS = 32  # up to here, or up to p, their products with each other cost too little to avoid
+FEW_TARGETS = 32  # up to here, or to p / 2, their products with each other cost too little to avoid
 MOST_SHIFTS = 3  # a second is rare: it takes sampled rows that are far from the mean
 
 
@@ -33,7 +33,7 @@ def statistics(X: "Dense", Y: "Dense", weights: Array, gram: bool, dtype: type) 
         targets = Y.columns_operand(shift[X.p :])
         if not gram:
             result = _marginals(columns, targets, weights, _alone(targets, weights, X.n))
-        elif Y.p <= max(X.p, FEW_TARGETS):
+        elif Y.p <= max(X.p // 2, FEW_TARGETS):
             result = _with_gram(columns, targets, weights, X.n, dtype)
         else:
             own = _with_gram(columns, _nothing(X.n), weights, X.n, float)
@@ -95,8 +95,10 @@ def _alone(Y: Operand, weights: Array, n: int) -> Statistics:
 
 def _marginals(X: Operand, Y: Operand, weights: Array, of_y: Statistics) -> Statistics:
     """All but the Gram matrix, given the statistics of Y alone."""
-    sums, squares = dense_products.cross(X, Y, weights, marginal=True)
-    products = sums[:-1]
+    by_blas = dense_products.is_for_blas(X, Y)
+    within = Y._replace(row_shift=np.empty(0)) if by_blas else Y
+    sums, squares = dense_products.cross(X, within, weights, marginal=True)
+    products = dense_products.product(X, Y, weights) if by_blas else sums[:-1]
     totals = sums[-1]
     share = 1 / of_y.weight if of_y.weight else 0.0
     offset = share * totals

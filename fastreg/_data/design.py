@@ -42,6 +42,10 @@ class Design:
             return vectors
         return vectors - row_dots(vectors, self.root_weights)[:, None] * self.root_weights
 
+    def magnification(self, vectors: Array) -> Array:
+        """How far `vectors @ A` magnifies the noise in a column, whatever the rows' weights."""
+        return np.asarray(np.linalg.norm(vectors * self.root_weights, axis=1) * np.sqrt(self.n))
+
     def matmul(self, coef: Array) -> Array:
         """`coef @ A.T`"""
         self._count_pass()
@@ -79,10 +83,9 @@ class Design:
         """Its diagonal."""
         return self.root_weights**2 * np.maximum(self._X.row_norms(self.centre, scale), 0.0)
 
-    def dense_columns(self, columns: Array | None = None) -> Array:
-        """Some columns of A, or all of them, as a new dense array."""
-        X = self._X if columns is None else self._X.take_columns(columns)
-        A = X.to_array() - (self.centre if columns is None else self.centre[columns])
+    def dense_columns(self, columns: Array) -> Array:
+        """Some columns of A, as a new dense array."""
+        A = self._X.take_columns(columns).to_array() - self.centre[columns]
         A *= self.root_weights[:, None]
         return np.asarray(A)
 

@@ -85,7 +85,7 @@ class InMemory(Source):
             block = block.take_rows(np.flatnonzero(block.weights)).near_means(self.statistics())
         root_weights = np.sqrt(block.row_weights() / self.weight)
         design = Design(block.X, centre, root_weights, intercept, self.count_pass)
-        return design, design.without_intercept((block.Y.array - y_centre).T * root_weights)
+        return design, design.without_intercept((block.Y.to_array() - y_centre).T * root_weights)
 
     def column_view(self, target: int, centre: Array, y_centre: float) -> ColumnView:
         block = self._block
@@ -99,6 +99,9 @@ class InMemory(Source):
     def _set_response(self, y: Array | None, weights: Array) -> None:
         Y = self._block.Y if y is None else as_targets(y)
         self._block = replace(self._block, Y=Y, weights=frozen(weights))
+
+    def _keep_targets(self, targets: Array) -> None:
+        self._block = replace(self._block, Y=self._block.Y.take_columns(targets))
 
     def _divide(self, unit: float) -> None:
         memory.require(self._block.X.stored, "Rescaling X", "Rescale it to within 1e±140.")

@@ -5,7 +5,7 @@ weights means none. No operation changes X, and none makes a centred copy of it.
 """
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -14,9 +14,6 @@ from fastreg._data.statistics import Statistics
 from fastreg._kernels.gradient import Rows
 from fastreg._kernels.linalg.storage import Storage
 from fastreg._types import Array
-
-if TYPE_CHECKING:
-    from fastreg._data.dense import Dense
 
 
 class Stored(NamedTuple):
@@ -28,6 +25,7 @@ class Stored(NamedTuple):
 
 class Matrix(ABC):
     sparse: ClassVar[bool]  # whether its costs follow the non-zeros. Only the planner should ask.
+    slices_are_views: ClassVar[bool] = False  # whether a slice of its rows costs nothing
     n: int
     p: int
     stored: int  # values
@@ -47,7 +45,9 @@ class Matrix(ABC):
     # Sums and products.
 
     @abstractmethod
-    def statistics(self, Y: "Dense", weights: Array, gram: bool, dtype: type = float) -> Statistics:
+    def statistics(
+        self, Y: "Matrix", weights: Array, gram: bool, dtype: type = float
+    ) -> Statistics:
         """Means and covariances with Y. The Gram matrix may be as coarse as `dtype`."""
 
     @abstractmethod

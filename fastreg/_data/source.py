@@ -188,6 +188,18 @@ class Source(ABC):
         other.gram_given = True
         return other
 
+    def on_targets(self, targets: Array, statistics: Statistics, gram_given: bool) -> Self:
+        """The same X with only some targets, whose statistics are known already."""
+        other = self._derived()
+        other.k = len(targets)
+        other._keep_targets(targets)
+        other._statistics = statistics
+        other.gram_given = gram_given
+        return other
+
+    def _keep_targets(self, targets: Array) -> None:
+        self._lacks("drop targets")
+
     def in_units_of(self, unit: float) -> Self:
         """The same data with X divided by `unit`."""
         other = self._derived()

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from fastreg._data.dense import Dense
+from fastreg._data.dense import target_statistics
 from fastreg._data.evaluation import Evaluation, Point, PreciseEvaluation
 from fastreg._data.matrix import ColumnStore, Matrix, Stored
 from fastreg._data.statistics import Statistics
@@ -95,26 +95,30 @@ class Sparse(Matrix):
 
     # Sums and products.
 
-    def statistics(self, Y: Dense, weights: Array, gram: bool, dtype: type = float) -> Statistics:
+    def statistics(self, Y: Matrix, weights: Array, gram: bool, dtype: type = float) -> Statistics:
         result = self._statistics(Y, weights, gram)
         shifted = self.near_means(result)
         return result if shifted is self else shifted._statistics(Y, weights, gram)
 
-    def _statistics(self, Y: Dense, weights: Array, gram: bool) -> Statistics:
+    def _statistics(self, Y: Matrix, weights: Array, gram: bool) -> Statistics:
         """The statistics about the present shift, however far that is."""
-        of_y = Y.statistics(Dense(np.empty((self.n, 0))), weights, gram=False)
+        of_y = target_statistics(Y, weights)
         share = 1 / of_y.weight if of_y.weight else 0.0
-        targets = Y.array.T - of_y.mean[:, None]
-        weighted = targets * weights if len(weights) else targets
-        mean, squares, xy = share * self._sums(self.by_rows, weights, targets[0], self.p)
-        if Y.p > 1:
-            xy = self._product(share * weighted, not self.by_rows)
+        first = Y.take_columns(np.arange(1)).to_array()[:, 0] if Y.p > 1 else Y.to_array().ravel()
+        first = first - of_y.mean[0] if Y.p else np.zeros(self.n)
+        mean, squares, products = share * self._sums(self.by_rows, weights, first, self.p)
+        if Y.p == 1:
+            xy = (products - share * (dot(first, weights) if len(weights) else first.sum()) * mean)[
+                None
+            ]
+        else:
+            xy = self._covariances(Y, of_y.mean, share * weights if len(weights) else share, mean)
         result = Statistics(
             of_y.weight,
             np.concatenate([np.zeros(self.p) if self._shift is None else self._shift, of_y.shift]),
             np.concatenate([mean, of_y.offset]),
             np.concatenate([squares - mean**2, of_y.variance]),
-            xy - share * weighted.sum(axis=1)[:, None] * mean,
+            xy,
             None,
         )
         if not gram:
@@ -122,6 +126,17 @@ class Sparse(Matrix):
         sums = self._row_major._outer_products(weights, self.p)
         covariance.to_covariances(sums, self.p, share, mean.copy())
         return replace(result, gram=sums)
+
+    def _covariances(self, Y: Matrix, y_mean: Array, shares: Array | float, mean: Array) -> Array:
+        """Those with each target, a few targets at a time. `mean` is that of the stored values."""
+        xy = np.empty((Y.p, self.p))
+        for some in threads.slices(0, Y.p, max(memory.SCRATCH // 2 // self.n // LANES, 1) * LANES):
+            targets = Y.take_columns(np.arange(some.start, some.stop)).to_array().T
+            weighted = np.subtract(targets, y_mean[some, None], order="C")
+            weighted *= shares
+            xy[some] = self._product(weighted, not self.by_rows)
+            xy[some] -= np.outer(weighted.sum(axis=1), mean)
+        return xy
 
     def _sums(self, across_majors: bool, weights: Array, other: Array, size: int) -> Array:
         """The weighted sums of x, x**2 and x * other, along the majors or across them."""

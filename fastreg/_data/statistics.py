@@ -64,6 +64,11 @@ class Statistics:
         vectors = self.shift[kept], self.offset[kept], self.variance[kept]
         return Statistics(self.weight, *vectors, self.xy[:, columns], gram)
 
+    def on_targets(self, targets: Array) -> "Statistics":
+        kept = np.concatenate([np.arange(self.p), self.p + targets])
+        vectors = self.shift[kept], self.offset[kept], self.variance[kept]
+        return Statistics(self.weight, *vectors, self.xy[targets], self.gram)
+
     def __add__(self, other: "Statistics") -> "Statistics":
         """Pool two sets of rows. A covariance is the mean of theirs, plus that of their means."""
         if other.weight > self.weight:

@@ -31,6 +31,9 @@ class Summarised(Source):
     def _total(self, function: Callable[..., Result], args: Any, by_row: Array | None) -> Result:
         self._lacks("run a pass")
 
+    def _keep_targets(self, targets: Array) -> None:
+        """The statistics are all that there is of them."""
+
     def _lacks(self, what: str) -> NoReturn:
         raise UnsuitableSolverError(
             'Moments keep no rows, which this solver needs. Use solver="auto", "cholesky", "cg", '

@@ -24,6 +24,32 @@ def non_negative_array(value: Any, name: str) -> Array:
     return array
 
 
+def as_penalty(value: Any, layout: Layout, k: int, name: str) -> float | Array:
+    """One penalty, or one for each target. Named ones are matched to the columns of y."""
+    if (
+        layout.single
+        or isinstance(value, str)
+        or not getattr(value, "ndim", hasattr(value, "__len__"))
+    ):
+        return checks.non_negative(value, name)
+    names = layout.target_names
+    if is_pandas(value) and names and (set(value.index) == set(names) or not is_plain(value.index)):
+        value = dict(zip(as_names(value.index, name), value.to_numpy(), strict=True))
+    if isinstance(value, Mapping):
+        if names is None:
+            raise ValueError(f"{name} is a dict, but y has no column names. Pass y as a frame.")
+        positions(list(value), names, f"{name} names targets that y does not have")
+        order = positions(names, list(value), f"{name} has no value for these targets")
+        value = np.array(list(value.values()))[order]
+    values = non_negative_array(value, name)
+    if values.shape != (k,):
+        raise ValueError(
+            f"{name} must be one number, or one for each of the {k} targets, but its shape is "
+            f"{values.shape}. For a sequence of penalties, use fastreg.path."
+        )
+    return values
+
+
 def is_fit(value: Any) -> TypeGuard[Fitted]:
     """Whether this is a `Fit`, a class that this layer is below."""
     return hasattr(type(value), "support") and hasattr(value, "coef")

@@ -77,6 +77,9 @@ def _predict_chunk(coef: Array, intercept: Any, names: Any, X: Any, first_row: i
         return np.asarray(np.zeros(shape) + intercept)
     matrix = as_matrix(X)
     fitted = matrix.matmul(coef.reshape(len(coef), -1).T, np.zeros(len(coef)))
-    if not np.isfinite(fitted).all():
+    # A value that is not finite spoils its row for every model, since 0 * NaN and 0 * inf are NaN.
+    if not np.isfinite(fitted[:1]).all():
         require_finite(matrix, "X", names, first_row)
-    return np.asarray(fitted.T.reshape(shape) + intercept)
+    out = fitted.T.reshape(shape)
+    out += intercept
+    return np.asarray(out)

@@ -8,6 +8,8 @@ from fastreg._data.chunked import Chunked
 from fastreg._data.convert import (
     as_block,
     as_weights,
+    compressed,
+    has_many_targets,
     real_array,
     require_matrix,
     require_rows,
@@ -45,7 +47,10 @@ def as_source(
     lazy = is_dask(features.values)
     y, weights = (_loaded(value, lazy) for value in (y, weights))
     require_same_rows(X=X, y=y, weights=weights)
-    targets = _per_row(y, "y", lazy, like.target_names if like else None)
+    if is_sparse(y) and has_many_targets(y) and not lazy:
+        targets = Table(compressed(y, "y"))
+    else:
+        targets = _per_row(y, "y", lazy, like.target_names if like else None)
     weights, unit = _near_one(
         None if weights is None else _per_row(weights, "weights", lazy).values
     )

@@ -20,6 +20,12 @@ WORTH_THREADS = 5e-5  # less work than this is lost in handing it to a thread
 TIME_SLICE = 0.25  # how long a kernel may run before Python looks for Ctrl-C
 CACHED_VALUES = 1 << 16  # a piece of an array this large stays in the L2 cache
 
+# BLAS. Its threads go on spinning after a call, which slows ours.
+MANY_ROWS_FOR_BLAS = 48  # on both sides of a product, from which BLAS beats our own kernel
+THREADED_BLAS_FROM = 24  # the size of a square matrix, under which BLAS wakes no threads
+BLAS_THREADS_PAY = 700  # the size from which they speed up a factorisation
+SHORT_CALL = 1.0  # seconds, up to which other threads of the program can spare BLAS's threads
+
 # Passes that cost more than a plain one, as multiples of it.
 COPY_PASSES = 4  # a gather, a transpose, or the conversion of a chunk
 PRECISE_PASSES = 4  # the fused gradient in double-double arithmetic; twice this if sparse
@@ -39,9 +45,10 @@ QUICK_DIRECT_SOLVE = 0.02  # under this, no iteration is worth its risk
 FLOAT32_GRAM_FROM = 256  # columns for each target, from which it repays two more passes
 EIGEN_IN_SOLVES = 10  # an eigendecomposition costs about this many direct solves
 SQUARE_BY_ROWS_FROM = 200  # from this size, square data are quicker to decompose by rows
-REDUCE_COLUMNS_FROM = 200  # with fewer, plain QR of a wide ridge problem is quick enough
+REDUCE_COLUMNS_FROM = 200  # with fewer, plain QR of a wide problem is quick enough
 PRIMAL_FALLBACK_WIDTH = 2  # up to this many columns a row, the Gram matrix is a fair fallback
 PRIMAL_FALLBACK_SPARE = 100  # and this many more, since small matrices cost nothing
+FEW_APART = 8  # columns beside a spectrum of rows, and one more for each so many rows
 HEAVY_COLUMNS = 384  # the most that the dual preconditioner holds; each is read at every step
 
 # The lasso. How fast a working set grows, and how many solutions one pass checks.

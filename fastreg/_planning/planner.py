@@ -10,7 +10,7 @@ For one fit under ``solver="auto"``, the first line that applies decides:
     history or tol=0                                            CG; after a history, as below
     a direct solve cannot fit in memory                         conjugate gradients alone
     sparse or chunked, and it would cost over 100 passes        conjugate gradients, then as below
-    wide                                                        DUAL_CHOLESKY, then (REDUCED_)QR
+    wide                                                        DUAL_CHOLESKY, then a reduction
     otherwise                                                   CHOLESKY, then QR
 
 "Then" is a fallback: a route declines if it cannot prove its answer accurate. `_cg_routes` and
@@ -76,7 +76,8 @@ def plan_fit(data: Profile, task: Task) -> Plan:
 def _plan_smooth(data: Profile, task: Task) -> Plan:
     direct = _cholesky_routes(data, task)
     if data.has_rows:
-        direct += (_orthogonal_route(data, task, svd=False),)
+        reduces = _reduces(data)
+        direct += (Route.REDUCED_CHOLESKY,) * reduces + (Route.QR,) * (not (reduces and task.l2))
     passes = costs.direct_passes(data)
     if passes == math.inf:
         return Plan(_cg_routes(data, task), "a direct solve would not fit in memory")
@@ -113,11 +114,28 @@ def _cholesky_routes(data: Profile, task: Task) -> tuple[Route, ...]:
     return (Route.CHOLESKY_FLOAT32,) * float32 + (Route.CHOLESKY,)
 
 
+def _reduces(data: Profile) -> bool:
+    """Rotating the columns rounds them, which refinement cannot undo, so few go without it."""
+    return data.wide and data.p >= costs.REDUCE_COLUMNS_FROM
+
+
+def most_heavy_columns(data: Profile) -> int:
+    """How many to set apart from a row Gram matrix, which must keep its rank without them."""
+    return min((data.p - data.n) // 2, data.n)
+
+
 def _orthogonal_route(data: Profile, task: Task, svd: bool) -> Route:
-    """A ridge adds a row for each column, so a wide ridge problem is reduced first."""
-    if task.l2 and data.wide and data.p >= costs.REDUCE_COLUMNS_FROM:
+    """A ridge adds a row for each column, and QR makes X dense, so wide data are reduced first."""
+    if (task.l2 or data.sparse) and _reduces(data):
         return Route.REDUCED_SVD if svd else Route.REDUCED_QR
     return Route.SVD if svd else Route.QR
+
+
+def keeps_blas_on_one_thread(data: Profile) -> bool:
+    """Whether LAPACK's threads would cost more than they gain. A long call leaves BLAS alone."""
+    seconds = data.row_gram_seconds if data.wide else data.gram_seconds
+    size = data.n if data.wide else data.p
+    return costs.THREADED_BLAS_FROM <= size < costs.BLAS_THREADS_PAY and seconds < costs.SHORT_CALL
 
 
 def _plan_named(data: Profile, task: Task, name: str) -> Plan:
@@ -247,17 +265,30 @@ def plan_path(data: Profile, task: Task) -> Plan:
     return Plan((Route.ONE_BY_ONE,), reason, _path_forms_gram(data, task, task.n_penalties))
 
 
+def plan_per_target(data: Profile, task: Task) -> Plan:
+    """For one fit with several different penalties among its targets."""
+    plan = plan_path(data, task if task.smooth else task._replace(n_penalties=1))
+    # Such a fit takes an eigendecomposition if a path would, and otherwise only its Gram matrix.
+    return plan._replace(
+        gram=plan.gram and task.solver in ("auto", "cholesky", CoordinateDescent())
+    )
+
+
 def plan_eigen(data: Profile) -> Plan:
     """Each route takes the penalties that it can solve accurately, and leaves the rest."""
     reason = "one decomposition serves every penalty"
     if data.wide and not data.gram_given:
-        # The rotation rounds the data, which refinement cannot undo, so few columns go without it.
-        few = data.p < costs.REDUCE_COLUMNS_FROM
-        return Plan((Route.ROW_EIGEN, Route.COLUMN_EIGEN if few else Route.REDUCED_EIGEN), reason)
+        fallback = Route.REDUCED_EIGEN if _reduces(data) else Route.COLUMN_EIGEN
+        return Plan((Route.ROW_EIGEN, fallback), reason)
     square = data.random_access and data.n == data.p > costs.SQUARE_BY_ROWS_FROM
     if square and not data.gram_given:
         return Plan((Route.ROW_EIGEN, Route.COLUMN_EIGEN), reason)
     return Plan((Route.COLUMN_EIGEN,), reason, gram=True)
+
+
+def most_columns_beside_a_spectrum(data: Profile) -> int:
+    """How many may be set apart. More would cost a long path as much as the decomposition."""
+    return min(costs.FEW_APART + data.n // costs.FEW_APART, data.n - 1)
 
 
 def _path_forms_gram(data: Profile, task: Task, n_fits: int) -> bool:

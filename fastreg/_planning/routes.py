@@ -20,6 +20,7 @@ class Route(StrEnum):
     DUAL_CHOLESKY_FLOAT32 = "Cholesky on a float32 row Gram matrix, refined in float64"
     QR = "QR by blocks of rows (TSQR)"
     SVD = "the SVD of the triangle from QR"
+    REDUCED_CHOLESKY = "Cholesky or QR after rotating the columns into the row space"
     REDUCED_QR = "QR after rotating the columns into the row space"
     REDUCED_SVD = "the SVD after rotating the columns into the row space"
 
@@ -58,7 +59,8 @@ class Route(StrEnum):
 
 # `Fit.solver` gives only the family of a route, mostly by the name that would ask for it.
 _FAMILIES = {
-    "cholesky": "SMALL SMALL_REFINED CHOLESKY CHOLESKY_FLOAT32 DUAL_CHOLESKY DUAL_CHOLESKY_FLOAT32",
+    "cholesky": "SMALL SMALL_REFINED CHOLESKY CHOLESKY_FLOAT32 DUAL_CHOLESKY DUAL_CHOLESKY_FLOAT32 "
+    "REDUCED_CHOLESKY",
     "qr": "QR REDUCED_QR",
     "svd": "SVD REDUCED_SVD",
     "cg": "CG ACCURATE_CG DUAL_CG",

@@ -45,7 +45,11 @@ PRECISELY_REFINED = 1e-19  # the same in double-double, so that the last bit is 
 DUAL_REFINED = 1e-13  # the same on the row Gram matrix, whose residuals are less exact
 WORST_STALL = 1e-4  # a refinement that stalls at a larger error has failed
 DUAL_CANCELLATION = 1e-12  # past it, coefficients are summed from their duals in double-double
+HEAVY_COLUMN = 300  # times the typical eigenvalue of a row Gram matrix; float32 puts up with less
+BASIC_ROW_PIVOT = 1e-6  # a row with less left, beside its own square, is computed from the data
+ROW_BASIS_ERROR = 1e-7  # of a basis from the row Gram matrix, where one refinement mends the fit
 ROW_EIGEN_ERROR = 3e-9  # the most for leave-one-out by rows; fits are refined past TEN_DIGITS
+NEAR_LEVERAGE_ERROR = 1e-12  # the most for leave-one-out by columns, where the data are wide
 PERFECT_FIT = 1e-16  # of the variance of y: a change of the loss that no one can see
 LEVERAGE_SLACK = 1e-6  # nearer one, a leverage leaves a left-out residual under ten digits
 

@@ -1,15 +1,15 @@
 """How many threads fastreg may use."""
 
 import os
-import threading
 from collections.abc import Iterator
-from contextlib import ContextDecorator, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
 from numbers import Integral
-from typing import Any
 
 import numba
+
+from fastreg._runtime import blas
 
 _chosen: int | None = None  # by `thread_limit`
 _serial = ContextVar("serial", default=False)
@@ -55,7 +55,7 @@ def thread_count() -> int:
         return 1
     if _chosen is not None:
         return _chosen
-    limits = [_usable_cpus(), _numba_limit(), *(blas.num_threads for blas in _blas_libraries())]
+    limits = [_usable_cpus(), _numba_limit(), *blas.own_counts()]
     # OpenMP allows a count for each level of nesting, as in "4,2". Ours is the outermost.
     outermost = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
     if outermost.isdecimal():
@@ -92,39 +92,6 @@ def _numba_limit() -> int:
     return int(numba.config.NUMBA_NUM_THREADS)
 
 
-@cache
-def _blas_libraries() -> list[Any]:
-    """The BLAS libraries that threadpoolctl can control. Apple's Accelerate is not one."""
-    from threadpoolctl import ThreadpoolController
-
-    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
-
-
-class _BlasCap(ContextDecorator):
-    """Holds BLAS to the count of `thread_limit` while any call runs, and then restores it."""
-
-    def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.calls = 0
-        self.lowered: list[tuple[Any, int]] = []
-
-    def __enter__(self) -> None:
-        with self.lock:
-            self.calls += 1
-            for blas in _blas_libraries() if _chosen else []:
-                if blas.num_threads > _chosen:
-                    self.lowered.append((blas, blas.num_threads))
-                    blas.set_num_threads(_chosen)
-
-    def __exit__(self, *error: object) -> None:
-        with self.lock:
-            self.calls -= 1
-            while self.calls == 0 and self.lowered:
-                blas, count = self.lowered.pop()
-                blas.set_num_threads(count)
-
-
-capped_blas = _BlasCap()
-
-if hasattr(os, "register_at_fork"):  # another thread may have held the lock
-    os.register_at_fork(after_in_child=lambda: setattr(capped_blas, "lock", threading.Lock()))
+def capped_blas(one_thread: bool = False) -> blas.held_to:
+    """A hold on BLAS for the length of a call: to one thread, or else to any `thread_limit`."""
+    return blas.held_to(1 if one_thread else _chosen)

@@ -10,7 +10,7 @@ from fastreg._planning.routes import Plan, Route
 from fastreg._solvers.direct.cholesky import solve_cholesky, solve_cholesky_float32
 from fastreg._solvers.direct.dual_cholesky import solve_dual_cholesky, solve_dual_cholesky_float32
 from fastreg._solvers.direct.qr import solve_qr
-from fastreg._solvers.direct.reduction import solve_reduced
+from fastreg._solvers.direct.reduction import solve_reduced_cholesky, solve_reduced_qr
 from fastreg._solvers.iterative.accurate_cg import solve_accurate_cg
 from fastreg._solvers.iterative.conjugate_gradient import ConjugateGradients
 from fastreg._solvers.iterative.coordinate import CyclicSweeps
@@ -30,8 +30,9 @@ _DIRECT: dict[Route, Callable[[Problem, float], Solution | None]] = {
     Route.DUAL_CHOLESKY_FLOAT32: solve_dual_cholesky_float32,
     Route.QR: solve_qr,
     Route.SVD: partial(solve_qr, svd=True),
-    Route.REDUCED_QR: solve_reduced,
-    Route.REDUCED_SVD: partial(solve_reduced, svd=True),
+    Route.REDUCED_CHOLESKY: solve_reduced_cholesky,
+    Route.REDUCED_QR: solve_reduced_qr,
+    Route.REDUCED_SVD: partial(solve_reduced_qr, svd=True),
 }
 # Each is run by the loop in `driver`.
 _ITERATIONS: dict[Route, type[Iteration]] = {
@@ -84,7 +85,6 @@ def run_plan(
         if solution is not None and (is_last or solution.converged.all()):
             return solution.ran(route, reason)
         reason = f"{route.value} could not prove an accurate answer"
-    what = "X is too ill-conditioned"
-    if problem.profile.wide:
-        what = "This wide problem has unpenalised columns, or is too ill-conditioned"
-    raise UnsuitableSolverError(f'{what} for solver="cholesky". Use solver="auto" or "qr".')
+    raise UnsuitableSolverError(
+        'X is too ill-conditioned for solver="cholesky". Use solver="auto" or "qr".'
+    )

@@ -9,12 +9,12 @@ from fastreg._planning.planner import plan_path
 from fastreg._planning.routes import FAMILY, Plan, Route
 from fastreg._runtime import memory
 from fastreg._runtime.progress import Progress
-from fastreg._solvers.direct.spectral import Decomposition, decompose
+from fastreg._solvers.direct.spectral import Decomposition, decompose, solve_each
 from fastreg._solvers.dispatch import solve
 from fastreg._solvers.lasso.working_set import WorkingSet
 from fastreg._solvers.problem import Problem, SolverOptions
 from fastreg._solvers.solution import Solution
-from fastreg._types import Array
+from fastreg._types import Array, filled
 
 
 @dataclass(frozen=True)
@@ -104,17 +104,10 @@ class PathSolver:
             for part in ready or decompose(self.problem, self.plan, l2)
             if part.served.min() < len(l2)
         ]
-        back = np.argsort(np.concatenate([part.served for part in parts]))
-        rows = slice(None) if (np.diff(back) == 1).all() else back
-
-        def solve_target(target: int) -> Solution:
-            solutions = [
-                spectrum.solve(l2[served], target).ran(route, self.plan.reason)
-                for route, spectrum, served in parts
-            ]
-            return Solution.stack(solutions).take(rows)
-
-        return [solve_target(target) for target in range(self.problem.data.k)]
+        return [
+            solve_each(parts, l2, filled(len(l2), target, np.intp), self.plan.reason)
+            for target in range(self.problem.data.k)
+        ]
 
     def _one_by_one(self, grid: Grid, max_features: int | None) -> list[Solution]:
         """A fit for each penalty, each starting from the one before."""

@@ -5,6 +5,7 @@ For any coefficients the best intercept is `mean(y) - mean(X) @ coef`, so solver
 about their means, and find the intercept last.
 """
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -59,6 +60,9 @@ class Problem:
     uses_gram: bool = False  # if so, the first pass forms the Gram matrix, and it replaces passes
     # The problem that this one differs from only in `uses_gram`, and so shares a penalty with.
     _origin: "Problem | None" = field(default=None, init=False)
+
+    # Row Gram matrices that a route has formed, kept for its fallbacks.
+    row_grams: dict[Hashable, Array] = field(default_factory=dict, init=False)
 
     # Variants. They share the source, and so its passes.
 

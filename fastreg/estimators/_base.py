@@ -54,6 +54,7 @@ class LinearModel:
             y_numeric=True,
             **_LIGHT_CHECKS,
         )
+        y = y if plain else real_array(y, "y")  # it may be sparse
         if sample_weight is not None:
             weights = real_array(sample_weight, "sample_weight")
             sample_weight = as_weights(np.full(len(y), weights) if weights.ndim == 0 else weights)

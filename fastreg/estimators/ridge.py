@@ -6,15 +6,16 @@ import numpy as np
 from sklearn import get_config, linear_model
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import check_scoring
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, check_cv
 
 from fastreg._api.fit import fit
-from fastreg._api.validation import LeftOutRidge
+from fastreg._inputs.folds import as_folds
 from fastreg._inputs.options import as_problem, non_negative_array
 from fastreg._inputs.sources import as_source
 from fastreg._runtime.thread_limits import capped_blas
 from fastreg._types import Array, Data
 from fastreg.estimators._base import LinearModel, total_weight
+from fastreg.estimators._ridge_validation import LeftOutRidge, fold_scores
 from fastreg.streaming import Moments
 
 
@@ -48,7 +49,6 @@ class LinearRegression(LinearModel, linear_model.LinearRegression):
             )
         return self
 
-    @capped_blas
     def _singular_values(self, X: Array, weights: Array | None) -> Array:
         """From the smaller Gram matrix, so those under 1e-8 of the largest are only rounding."""
         if len(X) > X.shape[1] and X.size > 20_000:
@@ -59,28 +59,20 @@ class LinearRegression(LinearModel, linear_model.LinearRegression):
             weights = np.ones(len(X)) if weights is None else weights
             A = (X - self.fit_intercept * (weights @ X) / weights.sum()) * np.sqrt(weights)[:, None]
             gram = A.T @ A if len(X) > X.shape[1] else A @ A.T
-        return np.sqrt(np.maximum(np.linalg.eigvalsh(gram)[::-1], 0))
+        with capped_blas():
+            return np.sqrt(np.maximum(np.linalg.eigvalsh(gram)[::-1], 0))
 
 
 class _RidgeModel(LinearModel):
     def _fit_at(self, alpha: Any, X: Any, y: Array, options: dict[str, Any]) -> str:
         """Fit at one alpha, or at one for each target; return the solver that ran."""
         l2 = non_negative_array(alpha, "alpha").ravel() / total_weight(y, options)
-        if len(l2) == 1:
-            result = fit(X, y, l2=l2[0], **options)
-            self._keep(result.coef, result.intercept)
-            return result.solver
-        if y.shape[1:] != l2.shape:
+        if len(l2) > 1 and y.shape[1:] != l2.shape:
             raise ValueError(
                 f"alpha must be one number, or one for each target, but has {len(l2)}."
             )
-        coef = np.empty((X.shape[1], len(l2)))
-        intercept = np.empty(len(l2))
-        for value in np.unique(l2):
-            result = fit(X, y[:, l2 == value], l2=value, **options)
-            coef[:, l2 == value] = result.coef
-            intercept[l2 == value] = result.intercept
-        self._keep(coef, intercept)
+        result = fit(X, y, l2=l2 if len(l2) > 1 else l2[0], **options)
+        self._keep(result.coef, result.intercept)
         return result.solver
 
 
@@ -153,22 +145,30 @@ class RidgeCV(_RidgeModel, linear_model.RidgeCV):
             scores = self._left_out_scores(left_out.residuals, target, weights, for_scorer)
         elif self.store_cv_results or self.alpha_per_target:
             raise ValueError("store_cv_results and alpha_per_target need cv=None.")
+        elif self.scoring in (None, "r2", "neg_mean_squared_error"):
+            splits = check_cv(self.cv).split(
+                features, target, **(routed.splitter.split if routed else {})
+            )
+            problem = as_problem(*as_source(features, target, weights), self.fit_intercept)
+            folds = as_folds(splits, len(target), None, features, target)
+            scores = fold_scores(problem, folds, alphas, self.scoring != "neg_mean_squared_error")
         else:
-            scores = self._fold_scores(features, target, alphas, given)
+            scores = self._searched_scores(features, target, alphas, given)
         self.best_score_ = np.fmax.reduce(scores)  # which passes over NaN
         if np.count_nonzero(np.isnan(self.best_score_)):
             raise ValueError("The score of every alpha is NaN, so none can be chosen.")
         best = (scores == self.best_score_).argmax(axis=0)
         self.alpha_ = alphas[best]
         self.alpha_ = self.alpha_.item() if self.alpha_.size == 1 else self.alpha_
-        if self.cv is None and target.ndim == 1 and self.alpha_ > 0:
-            solution = left_out.solve(int(best))
-            self._keep(solution.coef[0], solution.intercept[0])
+        if self.cv is None and np.all(self.alpha_):
+            solution = left_out.solve(np.full(target[0].size, best))
+            intercept = solution.intercept if target.ndim > 1 else solution.intercept[0]
+            self._keep(solution.coef.T, intercept)
         else:
             self._fit_at(self.alpha_, features, target, options)
         return self
 
-    def _fold_scores(self, X: Any, y: Array, alphas: Array, metadata: dict[str, Any]) -> Array:
+    def _searched_scores(self, X: Any, y: Array, alphas: Array, metadata: dict[str, Any]) -> Array:
         model = Ridge(fit_intercept=self.fit_intercept)
         if get_config()["enable_metadata_routing"]:
             model.set_fit_request(sample_weight=True).set_score_request(sample_weight=True)

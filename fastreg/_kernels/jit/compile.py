@@ -69,7 +69,7 @@ def _without_jit(function: Function) -> Function:
 
 @contextmanager
 def _collector_paused() -> Iterator[None]:
-    """Compiling makes millions of objects, and would spend a seventh of its time on their cycles."""
+    """Compiling makes millions of objects. Looking for cycles takes a seventh of its time."""
     was_running = gc.isenabled()
     gc.disable()
     try:

@@ -92,6 +92,21 @@ def _shortest(
     return moved
 
 
+def least_penalised(coef: Array, factor: Factor, weights: Array) -> Array:
+    """Each row shared out over the dependent columns, at the least `weights @ coef**2`."""
+    assert factor.dependence is not None
+    involved = factor.dependence.combination.any(axis=1)
+    basic = factor.basic[involved]
+    columns = factor.dependence.columns
+    root = np.sqrt(weights)
+    T = factor.dependence.combination[involved] * root[basic, None] / root[columns]
+    where = np.concatenate([basic, columns])
+    shared = coef.copy()
+    if len(basic):
+        shared[:, where] = _project(coef[:, basic] * root[basic], T) / root[where]
+    return shared
+
+
 def _project(basic: Array, T: Array) -> Array:
     """For each row b of `basic`, the shortest `[u, v]` with `u + T @ v = b`."""
     identity = np.eye(min(T.shape))

@@ -64,8 +64,20 @@ def accurate_factor(
     """
     problem = problem.with_gram()
     factor = cholesky_factor(problem, l2)
-    if factor and (factor.error < TEN_DIGITS or not problem.profile.has_rows):
+    if factor and is_accurate(problem, factor):
         return factor, None
+    return orthogonal_factor(problem, l2, target)
+
+
+def is_accurate(problem: Problem, factor: Factor, most_error: float = TEN_DIGITS) -> bool:
+    """Whether a factor is good enough unrefined, or else the best that can be had."""
+    return factor.error < most_error or not problem.profile.has_rows
+
+
+def orthogonal_factor(
+    problem: Problem, l2: float, target: int | None = None
+) -> tuple[Factor, Array]:
+    """As `accurate_factor`, always by QR."""
     targets = np.arange(problem.data.k) if target is None else np.array([target])
     basis = ColumnChoice(problem, triangle(problem), l2).common_basis(targets)
     return basis.factor, basis.projected

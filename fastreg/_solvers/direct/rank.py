@@ -72,18 +72,21 @@ class Split:
     residual: Array
 
 
+def noise_threshold(n: int, p: int) -> float:
+    """The largest singular value that rounding gives a matrix, in units of its columns' noise."""
+    return float(max(1.0, (1 + (p / n) ** 0.5) / 2))
+
+
 def split(A: Array, columns: Array, noise: Array) -> Split:
     """Find a largest set of A's columns that stand clear of their `noise`, by pivoted QR.
 
-    `columns` holds their numbers. In units of the noise, a singular value under one is rounding.
-    That of a wide matrix of rounding errors grows with its width.
+    `columns` holds their numbers.
     """
     if A.size == 0:
         nothing = np.zeros((0, len(columns)))
         return Split(columns[:0], columns, nothing, nothing)
     R, pivots = scipy.linalg.qr(A / noise, mode="raw", pivoting=True, overwrite_a=True)[1:]
-    threshold = max(1.0, (1 + (A.shape[1] / len(A)) ** 0.5) / 2)
-    rank = int(np.sum(scipy.linalg.svdvals(R) > threshold))
+    rank = int(np.sum(scipy.linalg.svdvals(R) > noise_threshold(*A.shape)))
     R *= noise[pivots]
     combination = scipy.linalg.solve_triangular(R[:rank, :rank], R[:rank, rank:])
     return Split(columns[pivots[:rank]], columns[pivots[rank:]], combination, R[rank:, rank:])

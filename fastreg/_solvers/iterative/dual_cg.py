@@ -29,7 +29,7 @@ from fastreg._types import Array, dot
 
 def solve_dual_cg(problem: Problem, l2: float, options: SolverOptions) -> Solution:
     """With a `tol` it stops on the objective, and otherwise on the coefficients."""
-    space = RowSpace(problem, penalised=True)
+    space = RowSpace(problem, penalised=True, most_heavy=0)
     limit = ConjugateGradients.default_max_iter if options.max_iter is None else options.max_iter
     precondition = _preconditioner(space, l2)
 
@@ -61,7 +61,7 @@ def _result(
     space: RowSpace, target: int, dual: Array, steps: ConjugateSteps, l2: float, tol: float | None
 ) -> Solution:
     y = space.targets[target]
-    coef = space.coefficients(dual[None])
+    coef = space.A.rmatmul(dual[None]) * space.scale
     residual = y - space.A.matmul(coef)[0]
     solution = Solution.direct(
         coef, space.problem.intercepts(coef, target), np.array([dot(residual, residual)])

@@ -18,15 +18,15 @@ from fastreg._kernels.active_set import EXHAUSTED, OPTIMAL, REPORT, STALLED, Lim
 from fastreg._planning import costs, planner, tolerances
 from fastreg._planning.routes import Plan, Route
 from fastreg._runtime.progress import Progress
+from fastreg._solvers.direct.unpenalised import Unpenalised
 from fastreg._solvers.iterative.driver import Iteration, Start, iterate
 from fastreg._solvers.lasso.anderson_cd import AndersonCD
 from fastreg._solvers.lasso.gram_active_set import Batch, GramActiveSet
 from fastreg._solvers.lasso.ill_conditioned import solve_again
 from fastreg._solvers.lasso.screen import Screen
-from fastreg._solvers.lasso.unpenalised import Unpenalised
 from fastreg._solvers.problem import Problem, SolverOptions, has_cancelled
 from fastreg._solvers.solution import Solution, Status
-from fastreg._types import Array, row_dots
+from fastreg._types import Array, filled, row_dots
 
 MAX_ITER = 100_000
 
@@ -47,7 +47,7 @@ class WorkingSet:
 
     def __init__(self, problem: Problem, plan: Plan, target: int, options: SolverOptions) -> None:
         self._unpenalised = Unpenalised(problem, target)
-        self._problem = problem = self._unpenalised.problem
+        self._problem = problem = self._unpenalised.held_at_zero()
         self._centred = problem.centred
         self._target = target
         self._y_sd = float(self._centred.yy[target]) ** 0.5
@@ -98,7 +98,7 @@ class WorkingSet:
                 progress.advance(len(final))
         solution = self._result(coef[:done], reports[:done])
         self._redo_doubtful(solution, reports[:done], l1[:done], l2[:done])
-        return self._unpenalised.share_out(solution)
+        return self._unpenalised.share_out(solution, filled(done, self._target, np.intp))
 
     def iterate_once(self, l1: float, l2: float) -> Array:
         """A round with one iteration of the inner solver. Returns all p coefficients."""
