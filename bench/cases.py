@@ -9,6 +9,7 @@ from functools import cache, partial
 from importlib import import_module
 
 import numpy as np
+import scipy.sparse as sp
 
 import fastreg
 
@@ -118,6 +119,13 @@ def float32_targets(X, y):
     return partial(fastreg.fit, X, targets(X, y, 400).astype("f"), l2=0.1)
 
 
+def dummies(X, y):
+    """Least squares on two factors, one of them with many levels."""
+    levels = [np.arange(len(y)) % 2003, np.random.default_rng(0).integers(200, size=len(y))]
+    blocks = [sp.eye_array(level.max() + 1, format="csr")[level] for level in levels]
+    return partial(fastreg.fit, sp.hstack(blocks), y)
+
+
 def unpenalised_twins(X, y):
     weights = np.concatenate([[0, 0], np.ones(X.shape[1] - 1)])
     return partial(fastreg.fit, np.column_stack([X[:, 0], X]), y, l1=0.1, penalty_weights=weights)
@@ -212,6 +220,8 @@ CASES = {
     "tall_sparse_ridge": Case(call("fit", l2=1e-3), ((8000, 4000),), "csr", "ACCURATE_CG"),
     "wide_sparse_ridge": Case(call("fit", l2=1e-3), ((3000, 8000),), "csr", "DUAL_CG"),
     "sparse_path": Case(call("path", min_ratio=0.2), SPARSE, "csc"),
+    "broad_lasso": Case(call("fit", l1=0.01), ((3000, 200), BROAD), route="ROUGH_GRAM"),
+    "dummies": Case(dummies, ((20_000, 1),), route="ELIMINATION"),
     "wide_lasso": Case(call("fit", l1=0.5), ((100, 2000),), route="WORKING_SET"),
     "one_hot_path": Case(
         call("path", min_ratio=0.05),

@@ -6,7 +6,16 @@ import numpy as np
 import pytest
 import scipy.optimize
 import scipy.sparse as sp
-from helpers import assert_near, every_format, exact, problem, reference, shared, violation
+from helpers import (
+    assert_near,
+    every_format,
+    exact,
+    problem,
+    reference,
+    shared,
+    true_loss,
+    violation,
+)
 from numpy.testing import assert_allclose
 from sklearn.linear_model import Lasso
 
@@ -247,3 +256,47 @@ def test_near_twins_in_a_support_that_reaches_n(apart, seed):
     X[:, 500:] = X[:, :500] + apart * X[:, 500:]
     path = fastreg.path(X, y, n_penalties=30, min_ratio=1e-4, max_iter=500)
     assert_optimal(X, y, path, 1e-6)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"l1": 0.002},
+        {"l1": 0.3, "l2": 0.1, "intercept": False},
+        {"l1": 0.01, "standardize": True, "weights": np.arange(900) % 3},
+        {"bounds": (0, np.inf)},
+    ],
+)
+def test_a_float32_gram_matrix_gives_the_float64_answer(options):
+    X, y = problem(900, 270)
+    X = (X + 100) * np.geomspace(0.1, 10, 270) if options.get("intercept", True) else X
+    fit = fastreg.fit(X, y, **options)
+    assert "float32" in fit.route.partition("because")[0]
+    exact_gram = fastreg.fit(X, y, max_iter=10**5, **options)
+    assert_near(fit.coef * X.std(axis=0), exact_gram.coef * X.std(axis=0), 1e-9)
+    assert fit.loss == pytest.approx(true_loss(fit, X, y, options.get("weights")), rel=1e-12)
+    assert fit.gap is None or fit.gap < 1e-9 * fit.objective
+
+
+def test_near_twins_are_not_left_to_a_float32_gram_matrix():
+    X, y = problem(900, 140)
+    X[:, 1] = X[:, 0] + 1e-5 * X[:, 1]
+    fit = fastreg.fit(X, y, l1=1e-8)
+    assert fit.route.endswith("could not prove an accurate answer")
+    assert violation(X, y, fit) < 1e-2
+
+
+def test_a_working_set_gives_way_when_most_columns_enter():
+    X, y = problem(1500, 700)
+    assert fastreg.fit(X, y, l1=0.5).route.startswith("a working set")
+    fit = fastreg.fit(X, y, l1=0.001)
+    assert fit.route.endswith("too many columns entered for a working set to pay")
+    assert violation(X, y, fit) < 1e-8
+
+
+def test_wide_non_negative_least_squares_that_fit_exactly():
+    X, noise = problem(40, 400)
+    y = X[:, ::20].sum(axis=1) + 0.01 * noise
+    fit = fastreg.fit(X, y, bounds=(0, np.inf), intercept=False)
+    assert fit.coef.min() == 0
+    assert_near(fit.predict(X), y, 1e-10)

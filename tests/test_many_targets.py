@@ -11,6 +11,11 @@ import fastreg
 from fastreg import estimators
 
 
+@pytest.fixture(autouse=True)
+def blas_takes_small_products(monkeypatch):
+    monkeypatch.setattr("fastreg._planning.costs.MANY_ROWS_FOR_BLAS", 48)
+
+
 def targets(n, p, k, density=1.0):
     X, y = problem(n, p, density=density)
     rng = np.random.default_rng(1)

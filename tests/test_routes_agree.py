@@ -44,6 +44,7 @@ def test_conjugate_gradients_settle_the_coefficients(kind, l2):
     rng = np.random.default_rng(0)
     if kind == "dummies":
         X, y = problems.one_hot(6000, 1500, factors=3)
+        X = X[:, rng.permutation(1500)]  # or elimination would take them
     else:
         X, y = problems.sparse(1500, 4000, density=0.01)
         X = X[rng.integers(1000, size=1500)] if kind == "repeated rows" else X

@@ -13,7 +13,8 @@ from fastreg._data.evaluation import Evaluation, Models, Point, PreciseEvaluatio
 from fastreg._data.matrix import Matrix
 from fastreg._data.statistics import Groups, Statistics
 from fastreg._data.triangle import Triangle
-from fastreg._planning.costs import CACHED_VALUES, MANY_ROWS_FOR_BLAS
+from fastreg._planning import costs
+from fastreg._planning.costs import CACHED_VALUES
 from fastreg._runtime import memory
 from fastreg._runtime.threads import slices
 from fastreg._types import NONE, Array, Names, filled, frozen, weight_sum
@@ -135,7 +136,7 @@ class Block:
     ) -> Evaluation:
         """Without `correlate` the correlations are left empty, which saves a read of X."""
         height = max(memory.SCRATCH // len(models.coef), LEAST_PIECE)
-        many = len(models.coef) >= MANY_ROWS_FOR_BLAS
+        many = len(models.coef) >= costs.MANY_ROWS_FOR_BLAS
         if many and chosen is None and self.X.slices_are_views and height < self.X.n:
             pieces = map(self.take_rows, self.pieces(height))
             return reduce(add, (piece.evaluate_many(models, correlate) for piece in pieces))

@@ -10,7 +10,9 @@ from fastreg._data.block import Block
 from fastreg._data.column_cache import ColumnCache, CopiedColumns, CovarianceCache
 from fastreg._data.convert import as_targets
 from fastreg._data.design import ColumnView, Design
+from fastreg._data.disjoint import NormalBlocks, normal_blocks
 from fastreg._data.source import Result, Source, shuffled
+from fastreg._data.sparse import Sparse
 from fastreg._data.statistics import Statistics
 from fastreg._kernels.full_batch import WeightedRows
 from fastreg._planning.profile import Profile
@@ -48,6 +50,7 @@ class InMemory(Source):
             sparse=X.sparse,
             by_rows=X.by_rows,
             weighted=self._weights is not None,
+            disjoint_columns=lambda: X.disjoint_run.stop - X.disjoint_run.start,
         )
 
     def _total(self, function: Callable[..., Result], args: Any, by_row: Array | None) -> Result:
@@ -90,6 +93,13 @@ class InMemory(Source):
     def column_view(self, target: int, centre: Array, y_centre: float) -> ColumnView:
         block = self._block
         return ColumnView(block.X, centre, block.y(target) - y_centre, block.weights, self.weight)
+
+    def normal_blocks(self, intercept: bool) -> NormalBlocks:
+        self.count_pass()
+        X = self._block.X
+        assert isinstance(X, Sparse)
+        shares = self._block.row_weights() / self.weight
+        return normal_blocks(X.stored_by_columns(intercept), X.disjoint_run, shares, intercept)
 
     def fused_operand(self, target: int, centre: Array) -> WeightedRows:
         block = self._block

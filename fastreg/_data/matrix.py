@@ -42,6 +42,11 @@ class Matrix(ABC):
     def row_gram_seconds(self) -> float:
         """The cost of `row_gram`."""
 
+    @property
+    def disjoint_run(self) -> slice:
+        """The most neighbouring columns that are known to share no row."""
+        return slice(0, 0)
+
     # Sums and products.
 
     @abstractmethod

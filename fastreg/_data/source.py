@@ -11,6 +11,7 @@ from fastreg._data.block import TSQR_HEIGHT, Block
 from fastreg._data.column_cache import ColumnCache, ColumnsByPasses
 from fastreg._data.convert import as_weights
 from fastreg._data.design import ColumnView, Design
+from fastreg._data.disjoint import NormalBlocks
 from fastreg._data.evaluation import Evaluation, Models, Point
 from fastreg._data.matrix import Matrix
 from fastreg._data.statistics import Statistics, checked, positive_weight
@@ -152,6 +153,10 @@ class Source(ABC):
     ) -> ColumnCache:
         """An empty working set that will keep its covariances with all columns."""
         self._lacks("offer whole columns")
+
+    def normal_blocks(self, intercept: bool) -> NormalBlocks:
+        """The normal equations, split at the columns that its profile counts as disjoint."""
+        self._lacks("find disjoint columns")
 
     def fused_operand(self, target: int, centre: Array) -> WeightedRows:
         """The data for a compiled loop over the fused gradient."""

@@ -75,6 +75,23 @@ class Sparse(Matrix):
         lengths = np.subtract(indptr[1:], indptr[:-1], dtype=float)
         return dot(lengths, lengths)
 
+    @property
+    def disjoint_run(self) -> slice:
+        return self._disjoint_run
+
+    @lazy
+    def _disjoint_run(self) -> slice:
+        csr = self._row_major.matrix
+        indices = csr.indices[: self.stored]
+        before = np.empty(self.stored + 1, indices.dtype)  # the column before each in its row
+        before[1:] = indices
+        before[csr.indptr] = -1
+        nearest = np.full(self.p, -1, indices.dtype)
+        np.maximum.at(nearest, indices, before[:-1])
+        starts = np.maximum.accumulate(nearest) + 1  # of the longest run that ends at each column
+        last = int((np.arange(self.p) - starts).argmax())
+        return slice(int(starts[last]), last + 1)
+
     def over_majors(
         self, task: Callable[[Range], Result], seconds: float, workspace: float = 0
     ) -> Iterator[Result]:
@@ -243,6 +260,8 @@ class Sparse(Matrix):
     def row_gram(self, centre: Array, scale: Array, dtype: type = float) -> Array:
         centre = self._leftover(centre)
         out = self._column_major._outer_products(frozen(scale), self.n)
+        if not centre.any():
+            return out
         overlap = self._product((scale * centre)[None], self.by_rows)
         out -= overlap
         out -= overlap.T - dot(scale * centre, centre)
@@ -316,6 +335,10 @@ class Sparse(Matrix):
         arrays = out.data, out.indices, out.indptr
         matrix = (csc_array if self.by_rows else csr_array)(arrays, shape=(self.n, self.p))
         return Sparse(matrix, self._shift, self._unshifted)
+
+    def stored_by_columns(self, shifted: bool) -> Any:
+        """As SciPy's CSC. If `shifted`, each column may be less some constant."""
+        return (self if shifted else self._as_given)._column_major.matrix
 
     def near_means(self, statistics: Statistics) -> "Sparse":
         from scipy.sparse import csr_array

@@ -21,7 +21,7 @@ TIME_SLICE = 0.25  # how long a kernel may run before Python looks for Ctrl-C
 CACHED_VALUES = 1 << 16  # a piece of an array this large stays in the L2 cache
 
 # BLAS. Its threads go on spinning after a call, which slows ours.
-MANY_ROWS_FOR_BLAS = 48  # on both sides of a product, from which BLAS beats our own kernel
+MANY_ROWS_FOR_BLAS = 128  # on both sides of a product, from which BLAS beats our own kernel
 THREADED_BLAS_FROM = 24  # the size of a square matrix, under which BLAS wakes no threads
 BLAS_THREADS_PAY = 700  # the size from which they speed up a factorisation
 SHORT_CALL = 1.0  # seconds, up to which other threads of the program can spare BLAS's threads
@@ -42,6 +42,8 @@ CHEAP_TO_REFINE = 10_000  # values of X, up to which double-double passes cost n
 # Least squares and ridge.
 CG_PASSES = 100  # what conjugate gradients are expected to take
 QUICK_DIRECT_SOLVE = 0.02  # under this, no iteration is worth its risk
+UNSCALED_CG_PASSES = 500  # the same where they must end at minimum norm, and so cannot be scaled
+ELIMINATION_PASSES = 30  # to split dummies into blocks, to check dependences and to refine
 FLOAT32_GRAM_FROM = 256  # columns for each target, from which it repays two more passes
 EIGEN_IN_SOLVES = 10  # an eigendecomposition costs about this many direct solves
 SQUARE_BY_ROWS_FROM = 200  # from this size, square data are quicker to decompose by rows
@@ -60,6 +62,9 @@ PENALTIES_PER_CHUNKED_PASS = 25
 
 # A working set is expected to take these many passes.
 PASSES_OF_ONE_LASSO = 12
+PASSES_OF_A_ROUGH_GRAM = 2  # that correct a lasso on a float32 Gram matrix
+ROUGH_GRAM_FROM = 128  # columns for each target, from which that repays them
+OUTGROWN = 3  # one fit goes over to the Gram matrix once its set is this part of the columns
 PASSES_OF_A_TALL_PATH = 60  # nearly every column enters, and must be copied
 PASSES_OF_A_PATH = 20
 TALL = 1.5  # rows for each column, from which a path ends with most columns in
@@ -73,7 +78,7 @@ MOST_COLUMNS_OF_A_CHUNKED_GRAM = 1500  # past it, every chunk would send back a 
 
 # A working set that keeps its covariances with all columns needs no pass to check a solution.
 COVARIANCE_ROWS_PER_COLUMN = 4  # it pays on data at least this tall,
-COVARIANCE_VALUES_PER_ROW = 32  # whose rows are at most this long,
+SHORT_SPARSE_ROWS = 32  # whose mean row has at most this many values,
 COVARIANCE_VALUES = 1 << 25  # while it is no larger than this, or than a few copies of X
 
 # Sweeps overtake exact solves once the working set's Gram matrix outgrows its columns.
@@ -146,6 +151,22 @@ def direct_passes(data: Profile) -> float:
     if seconds < QUICK_DIRECT_SOLVE or (data.random_access and not data.sparse):
         return 0.0
     return seconds / data.pass_seconds
+
+
+def elimination_passes(data: Profile) -> float:
+    """The same for a solve that eliminates disjoint columns. Only short sparse rows have many."""
+    if not (data.sparse and data.random_access and data.stored <= SHORT_SPARSE_ROWS * data.n):
+        return float("inf")
+    size = data.p - data.disjoint_columns()
+    if size > 0.75 * data.p or not data.fits(DIRECT_COPIES * size**2):
+        return float("inf")
+    seconds = cholesky(size) + GRAM_COPIES * SPARSE_ENTRY * size**2
+    return ELIMINATION_PASSES + seconds / data.pass_seconds
+
+
+def rough_gram(data: Profile) -> float:
+    """Seconds for one lasso on a Gram matrix in float32."""
+    return (data.gram_seconds + data.pass_seconds) / 2 + PASSES_OF_A_ROUGH_GRAM * data.pass_seconds
 
 
 def working_set_passes(data: Profile, n_fits: int, from_covariances: bool) -> float:

@@ -34,6 +34,7 @@ from fastreg._planning.solver_settings import (
 )
 
 ASKED_FOR = "that solver was asked for"
+DEAR_GRAM = "the whole Gram matrix would cost more than its passes"
 NEVER = 1 << 62  # a count of iterations
 
 
@@ -79,6 +80,8 @@ def _plan_smooth(data: Profile, task: Task) -> Plan:
         reduces = _reduces(data)
         direct += (Route.REDUCED_CHOLESKY,) * reduces + (Route.QR,) * (not (reduces and task.l2))
     passes = costs.direct_passes(data)
+    if passes > costs.CG_PASSES and (plan := _plan_elimination(data, task, passes, direct)):
+        return plan
     if passes == math.inf:
         return Plan(_cg_routes(data, task), "a direct solve would not fit in memory")
     if passes > costs.CG_PASSES:
@@ -90,6 +93,23 @@ def _plan_smooth(data: Profile, task: Task) -> Plan:
     if data.wide:
         return Plan(direct, "there are more columns than rows")
     return Plan(direct, "the Gram matrix is cheap to form")
+
+
+def _plan_elimination(
+    data: Profile, task: Task, direct_passes: float, direct: tuple[Route, ...]
+) -> Plan | None:
+    """For dummies, if eliminating one factor's costs less than a direct solve on them all."""
+    passes = math.inf if data.wide else costs.elimination_passes(data)
+    if passes >= direct_passes:
+        return None
+    cg = _cg_routes(data, task)[0]
+    rest = () if direct_passes == math.inf else direct
+    scaled = task.l2 and task.all_penalised
+    if passes < (costs.CG_PASSES / 2 if scaled else costs.UNSCALED_CG_PASSES) * data.k:
+        most = int(direct_passes) if rest else None
+        return Plan((Route.ELIMINATION, cg, *rest), "many columns share no row", max_passes=most)
+    reason = f"a direct solve would cost about {passes:,.0f} passes"
+    return Plan((cg, Route.ELIMINATION, *(rest or (cg,))), reason, max_passes=int(passes))
 
 
 def _cg_routes(data: Profile, task: Task) -> tuple[Route, ...]:
@@ -160,18 +180,33 @@ def _plan_named(data: Profile, task: Task, name: str) -> Plan:
 # The lasso.
 
 
-def _plan_lasso(data: Profile, task: Task) -> Plan:
+def _plan_lasso(data: Profile, task: Task, is_path: bool = False) -> Plan:
     n_fits = task.n_penalties * data.k
     if data.gram_given:
         return Plan((Route.FULL_GRAM,), "the Gram matrix is at hand", gram=True)
+    reason = "the Gram matrix costs less than the passes of a working set"
+    by_gram = Plan((Route.FULL_GRAM,), reason, gram=True)
+    if not is_path and _may_use_rough_gram(data, task):
+        by_gram = Plan((Route.ROUGH_GRAM,), reason, instead=by_gram)
+        if costs.rough_gram(data) > costs.PASSES_OF_ONE_LASSO * data.k * data.pass_seconds:
+            most = data.p // costs.OUTGROWN
+            return Plan((Route.WORKING_SET,), DEAR_GRAM, instead=by_gram, most_columns=most)
+        return by_gram
     if _gram_beats_working_set(data, n_fits):
-        reason = "the Gram matrix costs less than the passes of a working set"
-        return Plan((Route.FULL_GRAM,), reason, gram=True)
+        return by_gram
     # Covariances need X by rows, and one fit would not repay the conversion.
     if (n_fits > 1 or data.by_rows) and keeps_covariances(data, working_set_growth(data)):
         reason = "the rows are many, sparse and short"
         return Plan((Route.COVARIANCE_WORKING_SET,), reason)
-    return Plan((Route.WORKING_SET,), "the whole Gram matrix would cost more than its passes")
+    return Plan((Route.WORKING_SET,), DEAR_GRAM)
+
+
+def _may_use_rough_gram(data: Profile, task: Task) -> bool:
+    """For one plain fit on tall dense data, with columns enough to repay the corrections."""
+    plain = task.all_penalised and task.max_iter is None and not task.needs_iterations
+    tall = data.in_memory and not data.sparse and data.n > costs.TALL * data.p
+    broad = data.p >= costs.ROUGH_GRAM_FROM * data.k * (1 + task.standardize)
+    return plain and tall and broad and data.fits(costs.ACTIVE_SET_COPIES * data.p**2)
 
 
 def _gram_beats_working_set(data: Profile, n_fits: int) -> bool:
@@ -257,7 +292,7 @@ def plan_path(data: Profile, task: Task) -> Plan:
         return solver
     if not task.needs_iterations:
         if not task.smooth and solver in ("auto", CoordinateDescent()):
-            return _plan_lasso(data, task)
+            return _plan_lasso(data, task, is_path=True)
         eigen_passes = costs.direct_passes(data) * min(costs.EIGEN_IN_SOLVES / task.n_penalties, 1)
         if solver == "auto" and task.n_penalties > 1 and eigen_passes < costs.CG_PASSES:
             return plan_eigen(data)
@@ -334,7 +369,7 @@ def penalties_per_round(data: Profile, route: Route) -> int:
 def keeps_covariances(data: Profile, size: int) -> bool:
     """Whether a working set of this size should keep its covariances with all columns."""
     tall = data.n >= costs.COVARIANCE_ROWS_PER_COLUMN * data.p
-    short_rows = data.stored <= costs.COVARIANCE_VALUES_PER_ROW * data.n
+    short_rows = data.stored <= costs.SHORT_SPARSE_ROWS * data.n
     if not (data.sparse and data.random_access and tall and short_rows):
         return False
     values = size * data.p

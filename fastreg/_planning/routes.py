@@ -18,6 +18,7 @@ class Route(StrEnum):
     CHOLESKY_FLOAT32 = "Cholesky on a float32 Gram matrix, refined in float64"
     DUAL_CHOLESKY = "Cholesky on the row Gram matrix"
     DUAL_CHOLESKY_FLOAT32 = "Cholesky on a float32 row Gram matrix, refined in float64"
+    ELIMINATION = "Cholesky after eliminating the dummies of the largest factor"
     QR = "QR by blocks of rows (TSQR)"
     SVD = "the SVD of the triangle from QR"
     REDUCED_CHOLESKY = "Cholesky or QR after rotating the columns into the row space"
@@ -34,8 +35,9 @@ class Route(StrEnum):
     ROW_EIGEN = "an eigendecomposition of the row Gram matrix"
     REDUCED_EIGEN = "an eigendecomposition after rotating the columns into the row space"
 
-    # An L1 penalty or bounds. One of the first three runs, and calls on the others as it needs.
+    # An L1 penalty or bounds. One of the first four runs, and calls on the others as it needs.
     FULL_GRAM = "the active-set method on the whole Gram matrix"
+    ROUGH_GRAM = "the active-set method on a float32 Gram matrix, corrected in float64"
     WORKING_SET = "a working set of columns, checked by passes over the data"
     COVARIANCE_WORKING_SET = "a working set of columns, checked from its covariances"
     ANDERSON_CD = "coordinate descent with Anderson extrapolation"
@@ -60,12 +62,12 @@ class Route(StrEnum):
 # `Fit.solver` gives only the family of a route, mostly by the name that would ask for it.
 _FAMILIES = {
     "cholesky": "SMALL SMALL_REFINED CHOLESKY CHOLESKY_FLOAT32 DUAL_CHOLESKY DUAL_CHOLESKY_FLOAT32 "
-    "REDUCED_CHOLESKY",
+    "REDUCED_CHOLESKY ELIMINATION",
     "qr": "QR REDUCED_QR",
     "svd": "SVD REDUCED_SVD",
     "cg": "CG ACCURATE_CG DUAL_CG",
     "eigen": "COLUMN_EIGEN ROW_EIGEN REDUCED_EIGEN",
-    "cd": "FULL_GRAM WORKING_SET COVARIANCE_WORKING_SET CYCLIC_CD",
+    "cd": "FULL_GRAM ROUGH_GRAM WORKING_SET COVARIANCE_WORKING_SET CYCLIC_CD",
     "gd": "FISTA FULL_BATCH",
     "sgd": "SVRG LAZY_SVRG MINIBATCH LAZY_MINIBATCH SHRINKING_MINIBATCH",
 }
@@ -85,6 +87,8 @@ class Plan(NamedTuple):
     gram: bool = False  # whether the first pass forms the Gram matrix, for the route to work on
     max_passes: int | None = None  # after which conjugate gradients give way to the next route
     finish: "Plan | None" = None  # runs after recorded iterations, and gives the coefficients
+    instead: "Plan | None" = None  # for a lasso, whose further routes are not fallbacks
+    most_columns: int | None = None  # of a working set, past which it gives way to `instead`
 
 
 class ValidationPlan(NamedTuple):

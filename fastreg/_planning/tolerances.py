@@ -79,4 +79,5 @@ LEAST_CURVATURE = 1e-7  # an eigenvalue at which a solve on the Gram matrix keep
 TIE = 1e-13  # an eigenvalue that is only rounding, between columns that tie
 PROVEN_GAP = 1e-7  # of the objective: it proves an answer whose coefficients cannot be checked
 WELL_CONDITIONED = 1e4  # unpenalised columns within this leave the duality gap meaningful
+ROUGH_LASSO_ERROR = 1e-12  # the error at which correcting a float32 Gram matrix stops
 NEWTON_DECREMENT = 1e-26  # of the variance of y: a step that gains less is rounding

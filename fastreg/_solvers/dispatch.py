@@ -9,6 +9,7 @@ from fastreg._planning.planner import plan_fit
 from fastreg._planning.routes import Plan, Route
 from fastreg._solvers.direct.cholesky import solve_cholesky, solve_cholesky_float32
 from fastreg._solvers.direct.dual_cholesky import solve_dual_cholesky, solve_dual_cholesky_float32
+from fastreg._solvers.direct.elimination import solve_by_elimination
 from fastreg._solvers.direct.qr import solve_qr
 from fastreg._solvers.direct.reduction import solve_reduced_cholesky, solve_reduced_qr
 from fastreg._solvers.iterative.accurate_cg import solve_accurate_cg
@@ -18,6 +19,7 @@ from fastreg._solvers.iterative.driver import Iteration, iterate
 from fastreg._solvers.iterative.dual_cg import solve_dual_cg
 from fastreg._solvers.iterative.full_batch import FullBatch
 from fastreg._solvers.iterative.minibatch import SVRG, PlainMiniBatch
+from fastreg._solvers.lasso.rough_gram import solve_on_rough_gram
 from fastreg._solvers.lasso.working_set import solve_lasso
 from fastreg._solvers.problem import Problem, SolverOptions
 from fastreg._solvers.solution import Solution
@@ -28,6 +30,7 @@ _DIRECT: dict[Route, Callable[[Problem, float], Solution | None]] = {
     Route.CHOLESKY_FLOAT32: solve_cholesky_float32,
     Route.DUAL_CHOLESKY: solve_dual_cholesky,
     Route.DUAL_CHOLESKY_FLOAT32: solve_dual_cholesky_float32,
+    Route.ELIMINATION: solve_by_elimination,
     Route.QR: solve_qr,
     Route.SVD: partial(solve_qr, svd=True),
     Route.REDUCED_CHOLESKY: solve_reduced_cholesky,
@@ -46,7 +49,7 @@ _ITERATIONS: dict[Route, type[Iteration]] = {
     Route.SHRINKING_MINIBATCH: PlainMiniBatch,
     Route.CYCLIC_CD: CyclicSweeps,
 }
-_LASSO = Route.FULL_GRAM, Route.WORKING_SET, Route.COVARIANCE_WORKING_SET
+_LASSO = Route.FULL_GRAM, Route.ROUGH_GRAM, Route.WORKING_SET, Route.COVARIANCE_WORKING_SET
 
 
 def solve(problem: Problem, l1: float, l2: float, options: SolverOptions) -> Solution:
@@ -62,16 +65,33 @@ def solve(problem: Problem, l1: float, l2: float, options: SolverOptions) -> Sol
     return replace(final, n_iter=solution.n_iter, history=solution.history)
 
 
+def _run_lasso(
+    problem: Problem, plan: Plan, l1: float, l2: float, options: SolverOptions
+) -> Solution:
+    route = plan.routes[0]
+    if route is Route.ROUGH_GRAM:
+        solution = solve_on_rough_gram(problem, l1, l2)
+        reason = f"{route.value} could not prove an accurate answer"
+    else:
+        solution = solve_lasso(problem, plan, l1, l2, options)
+        reason = "too many columns entered for a working set to pay"
+    if solution is not None:
+        return solution.ran(route, plan.reason)
+    assert plan.instead is not None
+    return _run_lasso(problem, plan.instead._replace(reason=reason), l1, l2, options)
+
+
 def run_plan(
     problem: Problem, plan: Plan, l1: float, l2: float, options: SolverOptions
 ) -> Solution:
     if plan.routes[0] in _LASSO:
-        return solve_lasso(problem, plan, l1, l2, options).ran(plan.routes[0], plan.reason)
+        return _run_lasso(problem, plan, l1, l2, options)
     reason = plan.reason
-    if plan.max_passes is not None:
-        options = replace(options, max_iter=plan.max_passes)
-    for route in plan.routes:
-        is_last = route is plan.routes[-1]
+    limited = options if plan.max_passes is None else replace(options, max_iter=plan.max_passes)
+    given = options
+    for at, route in enumerate(plan.routes):
+        is_last = at == len(plan.routes) - 1
+        options = given if is_last else limited
         if route in _DIRECT:
             solution = _DIRECT[route](problem, l2)
         elif route is Route.ACCURATE_CG:

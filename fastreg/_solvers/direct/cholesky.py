@@ -29,15 +29,21 @@ def solve_cholesky(problem: Problem, l2: float) -> Solution | None:
     return _solve(problem, problem.centred, l2, factor) if factor else None
 
 
-def solve_cholesky_float32(problem: Problem, l2: float) -> Solution | None:
-    """A Gram matrix summed in float32 costs half as much, and two more passes make up for it."""
+def float32_moments(problem: Problem) -> Centred | None:
+    """With a Gram matrix summed in float32, at half the cost; or None if that is out of range."""
     statistics = problem.data.float32_statistics()
     variance = statistics.variance
     constant = (variance == 0) & (statistics.offset == 0)
     in_range = constant | ((variance > 1 / FLOAT32_SQUARES) & (variance < FLOAT32_SQUARES))
-    if not (statistics.weight > 0 and in_range.all()):
+    is_sound = statistics.weight > 0 and in_range.all()
+    return problem.centre(statistics, with_gram=True) if is_sound else None
+
+
+def solve_cholesky_float32(problem: Problem, l2: float) -> Solution | None:
+    """Passes in float64 make up for the rough Gram matrix."""
+    centred = float32_moments(problem)
+    if centred is None:
         return None
-    centred = problem.centre(statistics, with_gram=True)
     factor = _definite_factor(problem, centred, problem.ridge(l2), tolerances.FLOAT32_GRAM_ERROR)
     if factor is None or not factor.error < tolerances.QUICKLY_REFINABLE_ERROR:
         return None

@@ -114,6 +114,41 @@ def _factor_panel(matrix: Array, rows: slice) -> bool:
     return cholesky.eliminate(matrix, start, stop, start, stop) > SMALLEST_PIVOT
 
 
+@dataclass(frozen=True)
+class Pivoted:
+    """Cholesky with pivoting, which stops where every column that is left has a small pivot."""
+
+    rows: Array  # of the factor, in the order of the pivots; the upper triangle is meaningless
+    order: Array
+    count: int
+
+    @staticmethod
+    def of(matrix: Array, cut: float) -> "Pivoted":
+        """Factor and overwrite the lower triangle of a scaled matrix, down to the pivot `cut`."""
+        upper, pivots, count, _ = lapack.dpstrf(matrix.T, tol=cut, overwrite_a=True)
+        return Pivoted(upper.T, pivots - 1, count).down_to(cut)  # LAPACK counts from one
+
+    def down_to(self, cut: float) -> "Pivoted":
+        is_large = self.rows.diagonal()[: self.count] ** 2 > cut
+        return Pivoted(self.rows, self.order, int(np.count_nonzero(is_large)))
+
+    @property
+    def others(self) -> Array:
+        return self.order[self.count :]
+
+    def factor(self, scale: Array) -> Factor:
+        """`scale` is what each column of the matrix was multiplied by."""
+        basic = self.order[: self.count]
+        L = np.tril(self.rows[: self.count, : self.count])
+        return Factor.of(L, scale[basic], basic, GRAM_ERROR)
+
+    def combinations(self, some: Array) -> Array:
+        """For `others[some]`, rows that make each from the basic columns, in scaled units."""
+        rows = self.rows[self.count :, : self.count][some]
+        L = self.rows[: self.count, : self.count]
+        return np.asarray(scipy.linalg.solve_triangular(L, rows.T, "T", True, check_finite=False).T)
+
+
 def graded_qr(matrix: Array) -> tuple[Array, Array, Array]:
     """`matrix[:, pivots] = Q @ R`. With its largest rows first, it is accurate for every row."""
     order = np.argsort(-np.abs(matrix).max(axis=1), kind="stable")

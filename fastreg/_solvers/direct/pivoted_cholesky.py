@@ -5,11 +5,11 @@ gives a vector v for which `X @ v` should vanish, and a pass over the rows check
 costs a few passes, where QR would cost about ten Gram matrices.
 """
 
+from collections.abc import Callable
 from functools import reduce
 from operator import add
 
 import numpy as np
-from scipy.linalg import lapack
 
 from fastreg._data.block import Block
 from fastreg._data.evaluation import Models
@@ -18,7 +18,7 @@ from fastreg._planning import tolerances
 from fastreg._runtime import memory
 from fastreg._solvers.direct import rank
 from fastreg._solvers.direct.doubtful import residual_dof, telling_columns
-from fastreg._solvers.direct.factor import Factor, scaled_gram
+from fastreg._solvers.direct.factor import Factor, Pivoted, scaled_gram
 from fastreg._solvers.direct.minimum_norm import dependence
 from fastreg._solvers.problem import Problem
 from fastreg._types import Array
@@ -37,7 +37,7 @@ def pivoted_factor(problem: Problem, ridge: Array) -> Factor | None:
     residual: Array | None = np.zeros(len(others))
     if problem.profile.has_rows:
         sound = rank.is_refinable(problem, centred, ridge, factor)
-        residual = _confirm(problem, ridge, factor, null, noise) if sound else None
+        residual = confirm(problem, ridge, factor.solve, null, noise) if sound else None
     if residual is None:
         return None
     combination = -null[:, factor.basic].T
@@ -58,15 +58,12 @@ def _pivot(problem: Problem, ridge: Array) -> tuple[Factor, Array]:
     if problem.profile.has_rows:  # a pivot is a squared length, which sums the noise of p columns
         noise = (rank.Noise.of(problem, centred, ridge, 1.0).total * scale).max()
         cut = max(tolerances.SUSPECT_PIVOT, len(scale) * (tolerances.ESTIMATE_MARGIN * noise) ** 2)
-    upper, pivots, count, _ = lapack.dpstrf(matrix.T, tol=cut, overwrite_a=True)
-    basic = pivots[:count] - 1  # LAPACK counts from one
-    others = pivots[count:] - 1
-    L = np.ascontiguousarray(np.triu(upper[:count, :count]).T)
-    return Factor.of(L, scale[basic], basic, tolerances.GRAM_ERROR), others[live[others]]
+    pivoted = Pivoted.of(matrix, cut)
+    return pivoted.factor(scale), pivoted.others[live[pivoted.others]]
 
 
-def _confirm(
-    problem: Problem, ridge: Array, factor: Factor, null: Array, noise: rank.Noise
+def confirm(
+    problem: Problem, ridge: Array, solve: Callable[[Array], Array], null: Array, noise: rank.Noise
 ) -> Array | None:
     """Refine the rows of `null` in place. Return the size of `X @ null`, if that is rounding."""
     if problem.evenly_weighted is not problem.data or len(null) == 0:
@@ -77,7 +74,7 @@ def _confirm(
         state = problem.data.evaluate_many(models)
         variance = np.maximum(state.loss - problem.intercept * state.mean_residual**2, 0.0)
         squares = variance + (ridge * null**2).sum(axis=1)
-        null += factor.solve(state.correlation - ridge * null)
+        null += solve(state.correlation - ridge * null)
         exact = squares <= ((null * noise.arithmetic) ** 2).sum(axis=1)
         if (exact | (squares > previous / 4)).all():
             break

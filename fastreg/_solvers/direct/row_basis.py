@@ -11,16 +11,16 @@ The cost is the row Gram matrix, and a few products with X for each row that is 
 """
 
 import numpy as np
-from scipy.linalg import blas, lapack
+from scipy.linalg import blas
 
 from fastreg._data.triangle import Triangle
 from fastreg._planning import tolerances
 from fastreg._planning.costs import QR_COPIES
-from fastreg._planning.tolerances import EPS, ESTIMATE_MARGIN, GRAM_ERROR, TINY
+from fastreg._planning.tolerances import EPS, ESTIMATE_MARGIN, TINY
 from fastreg._runtime import memory
 from fastreg._runtime.threads import slices
 from fastreg._solvers.direct import rank
-from fastreg._solvers.direct.factor import Factor, graded_qr
+from fastreg._solvers.direct.factor import Factor, Pivoted, graded_qr
 from fastreg._solvers.direct.row_space import RowSpace
 from fastreg._types import Array, reciprocal
 
@@ -115,7 +115,7 @@ class RowBasis:
             vectors -= self._factor.solve(space.A.matmul(remainder * space.scale))
             remainder = self._combined(vectors)
             error *= self._factor.error
-        return remainder, (np.abs(remainder) > floor).any(axis=1)
+        return remainder, np.asarray((np.abs(remainder) > floor).any(axis=1))
 
     def _in_noise(self, noise: Array) -> Array:
         """What takes each column of the matrix to units of its noise. Others become zero."""
@@ -164,14 +164,10 @@ def _basic_rows(space: RowSpace, most_error: float) -> Factor:
     scale = 1 / np.sqrt(np.maximum(K.diagonal(), 0.0) + floor + TINY)
     K *= scale
     K *= scale[:, None]
-    upper, pivots, count, _ = lapack.dpstrf(K.T, tol=cut, overwrite_a=True)
-    while True:
-        count = int(np.count_nonzero(upper.diagonal()[:count] ** 2 > cut))
-        basic = pivots[:count] - 1  # LAPACK counts from one
-        factor = Factor.of(np.tril(upper.T[:count, :count]), scale[basic], basic, GRAM_ERROR)
-        if factor.error <= most_error:
-            return factor
+    pivoted = Pivoted.of(K, cut)
+    while (factor := pivoted.down_to(cut).factor(scale)).error > most_error:
         cut *= 4
+    return factor
 
 
 def _centred_exactly(space: RowSpace) -> Array:

@@ -12,7 +12,9 @@ With s columns a step costs O(s²), in NumPy. `ill_conditioned` says when this r
 
 import numpy as np
 import scipy.linalg
+from scipy.linalg import blas
 
+from fastreg._data.triangle import Triangle
 from fastreg._kernels import optimality
 from fastreg._kernels.penalty import Penalty
 from fastreg._planning.tolerances import EPS, QR_SLACK
@@ -28,7 +30,7 @@ class ActiveSetQR:
 
     def __init__(self, R: Array, y: Array, sd: Array, noise: Noise, dof: int, coef: Array) -> None:
         self.R = R
-        self.y = np.append(y, np.zeros(len(coef)))
+        self._target = y
         self.sd = sd
         self.noise = noise
         self.dof = dof
@@ -58,13 +60,25 @@ class ActiveSetQR:
     def _restart(self, penalty: Penalty) -> None:
         # A ridge below the size of rounding keeps each step defined.
         diagonal = np.sqrt(penalty.l2 * penalty.l2_weights + (self.noise.arithmetic / 100) ** 2)
-        self.A = np.vstack([self.R, np.diag(diagonal)])
+        A = np.block([[self.R, self._target[:, None]], [np.diag(diagonal), 0 * diagonal[:, None]]])
+        if penalty.l2:  # the triangle has the same products in half the rows
+            A = Triangle.of(np.asfortranarray(A)).R
+        self.A = np.asfortranarray(A[:, :-1])
+        self.y = A[:, -1].copy()
         self.l2 = penalty.l2
         self._factor()
-        doubtful = np.abs(self.T.diagonal()) <= self._noise_beside(self.noise.total, self.free)
-        if (doubtful & self.unpenalised[self.free]).any():  # each must earn its place in turn
+        if self._doubtful().any():  # each must earn its place in turn
+            self.coef[self.free[self._doubtful()]] = 0.0
+            self.coef = np.clip(self.coef, penalty.low, penalty.high)
+            self._factor()
+        if self._doubtful().any():
             self.coef = np.clip(0.0, penalty.low, penalty.high)
             self._factor()
+
+    def _doubtful(self) -> Array:
+        """Which free columns are unpenalised, and within rounding of those before them."""
+        noise = self._noise_beside(self.noise.total, self.free)
+        return np.asarray((np.abs(self.T.diagonal()) <= noise) & self.unpenalised[self.free])
 
     def _noise_beside(self, noise: Array, columns: Array) -> Array:
         """Roughly the noise in what the free columns leave of these."""
@@ -77,18 +91,25 @@ class ActiveSetQR:
         inside = (coef != 0) & (penalty.low < coef) & (coef < penalty.high) & (self.sd > 0)
         self.free = np.flatnonzero(inside)
         self.sign = np.sign(coef)
-        self.Q, self.T = scipy.linalg.qr(self.A[:, self.free], mode="economic")
+        self._room = np.empty(self.A.shape, order="F")  # Q grows and shrinks within it
+        self._keep(*scipy.linalg.qr(self.A[:, self.free], mode="economic", check_finite=False))
+
+    def _keep(self, Q: Array, T: Array) -> None:
+        self.Q = self._room[:, : len(T)]
+        if not np.may_share_memory(Q, self._room):
+            self.Q[:] = Q
+        self.T = np.asfortranarray(T)
 
     def _back(self, right: Array, transposed: bool = False) -> Array:
-        return np.asarray(
-            scipy.linalg.solve_triangular(self.T, right, trans=int(transposed), check_finite=False)
-        )
+        if len(right) == 0:
+            return right
+        return np.asarray(blas.dtrsv(self.T, right, trans=int(transposed)))
 
-    def _outside(self, vector: Array) -> Array:
-        """The part that Q does not span. A second projection removes the rounding of the first."""
-        for _ in range(2):
-            vector = vector - self.Q @ (self.Q.T @ vector)
-        return vector
+    def _split(self, vector: Array) -> tuple[Array, Array]:
+        """`Qᵀ vector`, and the part outside Q. A second projection removes the rounding."""
+        inside = vector @ self.Q
+        outside = vector - self.Q @ inside
+        return inside, outside - self.Q @ (outside @ self.Q)
 
     def _optimum_of_free_columns(self) -> tuple[Array, Array, Array]:
         """Their coefficients there, the residual, and its part outside their span."""
@@ -96,8 +117,8 @@ class ActiveSetQR:
         fixed[self.free] = 0.0
         rest = self.y - self.A @ fixed if fixed.any() else self.y
         held = self._back((self.thresholds * self.sign)[self.free], transposed=True)
-        unexplained = self._outside(rest)
-        return self._back(self.Q.T @ rest - held), unexplained + self.Q @ held, unexplained
+        inside, unexplained = self._split(rest)
+        return self._back(inside - held), unexplained + self.Q @ held, unexplained
 
     def _step_towards(self, goal: Array) -> bool:
         """Move the free coefficients until one meets a limit. Return whether none did."""
@@ -114,9 +135,8 @@ class ActiveSetQR:
         first = int(reach.argmin())
         self.coef[free] = np.clip(coef + reach[first] * (goal - coef), low, high)
         self.coef[free[first]] = limit[first]
-        self.Q, self.T = scipy.linalg.qr_delete(
-            self.Q, self.T, first, which="col", check_finite=False
-        )
+        in_place = {"overwrite_qr": True, "check_finite": False}
+        self._keep(*scipy.linalg.qr_delete(self.Q, self.T, first, which="col", **in_place))
         self.free = np.delete(free, first)
         return False
 
@@ -130,16 +150,24 @@ class ActiveSetQR:
         excess[self.free] = 0.0
         suspects = np.flatnonzero(excess > 0)
         for j in suspects[np.argsort(-excess[suspects] / self.sd[suspects])]:
-            inside = self.Q.T @ self.A[:, j]
-            outside = self._outside(self.A[:, j])
+            inside, outside = self._split(self.A[:, j])
             if self._is_real(j, excess[j], inside, outside, residual, unexplained):
-                length = np.linalg.norm(outside)
-                self.Q = np.column_stack([self.Q, outside / length])
-                self.T = np.block([[self.T, inside[:, None]], [np.zeros(len(inside)), length]])
+                self._append(inside, outside)
                 self.free = np.append(self.free, j)
                 self.sign[j] = np.sign(self.coef[j] or correlation[j])
                 return True
         return False
+
+    def _append(self, inside: Array, outside: Array) -> None:
+        """Extend Q and T by a column that Q splits like this."""
+        count = len(inside)
+        length = np.linalg.norm(outside)
+        self._room[:, count] = outside / length
+        self.Q = self._room[:, : count + 1]
+        T = np.zeros((count + 1, count + 1), order="F")
+        T[:count, :count] = self.T
+        T[:, count] = np.append(inside, length)
+        self.T = T
 
     def _is_real(
         self, j: int, excess: float, inside: Array, outside: Array, residual: Array, rest: Array

@@ -14,6 +14,8 @@ from fastreg._kernels.linalg.cholesky import SPARE_ROWS
 from fastreg._kernels.penalty import Penalty
 from fastreg._types import Array
 
+MAX_ITER = 100_000  # at each penalty, by default
+
 
 class Batch(NamedTuple):
     """Some penalties for an inner solver, from the largest down."""

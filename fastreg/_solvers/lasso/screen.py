@@ -7,13 +7,17 @@ import numpy as np
 from fastreg._data.evaluation import Evaluation
 from fastreg._kernels import optimality, screening
 from fastreg._planning import planner
-from fastreg._planning.routes import Route
+from fastreg._planning.routes import Plan, Route
 from fastreg._planning.tolerances import ESTIMATE_MARGIN
 from fastreg._solvers.problem import Problem
 from fastreg._types import Array
 
 LONGEST_STRIDE = 30  # how far correlations are extrapolated, in lengths of their last change
 NEAR_IF_PREDICTED = 0.97  # a narrower margin than `screening.NEAR`, where a miss costs little
+
+
+class OutgrownError(Exception):
+    """The set would pass the plan's `most_columns`."""
 
 
 class _Seen(NamedTuple):
@@ -24,14 +28,15 @@ class _Seen(NamedTuple):
 
 
 class Screen:
-    def __init__(self, problem: Problem, target: int, route: Route, start: Array) -> None:
+    def __init__(self, problem: Problem, target: int, plan: Plan, start: Array) -> None:
         """The set begins with the non-zero columns of `start`."""
         centred = problem.centred
         data = problem.data
         self._problem = problem
+        self._most_columns = plan.most_columns or data.p
         self._y_sd = float(centred.yy[target]) ** 0.5
         self._about = target, centred.centre, centred.y_centre[target]
-        self._keeps_covariances = route is Route.COVARIANCE_WORKING_SET
+        self._keeps_covariances = plan.routes[0] is Route.COVARIANCE_WORKING_SET
         if self._keeps_covariances:
             self.cache = data.covariance_cache(*self._about, centred.xy[target], self._y_sd**2)
         else:
@@ -52,6 +57,8 @@ class Screen:
     def _add(self, columns: Array) -> None:
         self._all.is_outside[columns] = False
         size = len(self.columns) + len(columns)
+        if size > self._most_columns:
+            raise OutgrownError
         if (
             self._keeps_covariances
             and len(self.columns)

@@ -21,25 +21,26 @@ from fastreg._runtime.progress import Progress
 from fastreg._solvers.direct.unpenalised import Unpenalised
 from fastreg._solvers.iterative.driver import Iteration, Start, iterate
 from fastreg._solvers.lasso.anderson_cd import AndersonCD
-from fastreg._solvers.lasso.gram_active_set import Batch, GramActiveSet
+from fastreg._solvers.lasso.gram_active_set import MAX_ITER, Batch, GramActiveSet
 from fastreg._solvers.lasso.ill_conditioned import solve_again
-from fastreg._solvers.lasso.screen import Screen
+from fastreg._solvers.lasso.screen import OutgrownError, Screen
 from fastreg._solvers.problem import Problem, SolverOptions, has_cancelled
 from fastreg._solvers.solution import Solution, Status
 from fastreg._types import Array, filled, row_dots
 
-MAX_ITER = 100_000
-
 
 def solve_lasso(
     problem: Problem, plan: Plan, l1: float, l2: float, options: SolverOptions
-) -> Solution:
-    """One fit of every target."""
+) -> Solution | None:
+    """One fit of every target, or None if a working set outgrows the plan's limit."""
     problem = problem.with_gram(plan.gram)
     if options.needs_iterations:
         return iterate(_RecordedRounds, plan.routes[0], problem, (l1, l2), options)
     engines = (WorkingSet(problem, plan, target, options) for target in range(problem.data.k))
-    return Solution.stack([engine.solve(np.array([l1]), np.array([l2])) for engine in engines])
+    try:
+        return Solution.stack([engine.solve(np.array([l1]), np.array([l2])) for engine in engines])
+    except OutgrownError:
+        return None
 
 
 class WorkingSet:
@@ -59,7 +60,7 @@ class WorkingSet:
         self._steps: dict[Route, None] = {}  # the other routes that have run, in order
         start = self._start(options)
         self._screen = (
-            None if self._route is Route.FULL_GRAM else Screen(problem, target, self._route, start)
+            None if self._route is Route.FULL_GRAM else Screen(problem, target, plan, start)
         )
         self._coef = start[self._columns]  # of the working set, at the last penalty solved
         self._trend = np.zeros(len(self._coef))  # their change from the penalty before
@@ -228,6 +229,11 @@ class WorkingSet:
             cost = l1 * row_dots(np.abs(solution.coef), self._problem.penalty_shape.l1_weights)
             proven = solution.gap <= tolerances.PROVEN_GAP * (solution.loss + cost)
             doubtful &= ~((curvature < tolerances.TIE) & (l1 > 0) & (l2 == 0) & proven)
+        # So does a perfect fit on more columns than the rows can tell apart.
+        if np.count_nonzero(doubtful):
+            spare = reports["support"] + self._problem.intercept > self._problem.data.n
+            perfect = solution.loss <= (tolerances.TEN_DIGITS * self._y_sd) ** 2
+            doubtful &= ~(spare & perfect & (l1 + l2 == 0))
         doubtful |= (reports["outcome"] == STALLED) | (Route.ACTIVE_SET_QR in self._forced)
         if np.count_nonzero(doubtful):
             rows = np.flatnonzero(doubtful).tolist()
