@@ -145,10 +145,10 @@ def inherited_rounding(X, y):
 NAMED_ROUTES = {
     "qr": "QR",
     "svd": "SVD",
-    "cg": "CG",
-    "gd": "FISTA",
-    "sgd": "SVRG",
-    "cd": "FULL_GRAM",
+    "cg": "SMALL_CG",
+    "gd": "SMALL_FISTA",
+    "sgd": "SMALL_SVRG",
+    "cd": "SMALL_CD",
 }
 VERY_SPARSE = ((2000, 20_000),)
 
@@ -183,11 +183,17 @@ CASES = {
     ),
     "ill_conditioned": Case(ill_conditioned, (TINY, MEDIUM)),
     "inherited_rounding": Case(inherited_rounding, (SMALL, MEDIUM)),
-    "ridge": Case(call("fit", l2=0.1, standardize=True), (TINY, MEDIUM, *WIDE), route="CHOLESKY"),
+    "ridge": Case(call("fit", l2=0.1, standardize=True), (TINY, MEDIUM, *WIDE)),
     **{
         name: Case(call("fit", solver=name), (TINY, MEDIUM), route=route)
         for name, route in NAMED_ROUTES.items()
     },
+    **{
+        f"limited_{name}": Case(call("fit", solver=name, max_iter=5000), (SMALL,), route=route)
+        for name, route in {"cg": "CG", "gd": "FISTA", "sgd": "SVRG", "cd": "FULL_GRAM"}.items()
+    },
+    "limited_ridge": Case(call("fit", l2=0.1, max_iter=1), (SMALL,), route="CHOLESKY"),
+    "classical_summary": Case(call("summary"), (TINY, SMALL)),
     "gradient": Case(gradient),
     "gradient_F": Case(gradient, data="F"),
     "textbook_steps": Case(
@@ -204,7 +210,7 @@ CASES = {
     "dense_support": Case(call("fit", l1=1e-3, l2=1.0), ((60, 2000),), route="ANDERSON_CD"),
     "common_factor": Case(common_factor, ((60, 2000),), route="SEMISMOOTH_NEWTON"),
     "non_negative": Case(call("fit", bounds=(0, np.inf)), (TINY, BROAD)),
-    "lasso_path": Case(call("path"), (TINY, MEDIUM, *WIDE)),
+    "lasso_path": Case(call("path"), (TINY, MEDIUM, *WIDE), route="SMALL_ACTIVE_SET"),
     "elastic_net_path": Case(call("path", l1_ratio=0.5), WIDE),
     "ridge_path": Case(call("path", l2="auto"), (MEDIUM, *WIDE), route="COLUMN_EIGEN"),
     "wide_ridge_path": Case(call("path", l2="auto"), ((100, 2000),), route="ROW_EIGEN"),

@@ -26,7 +26,7 @@ def optional_positive(value: Any, name: str) -> None:
 def optional_count(value: Any, name: str, least: int = 0) -> int | None:
     if value is None:
         return None
-    whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
+    whole = isinstance(value, int | Integral) or (isinstance(value, float) and value.is_integer())
     if not whole or isinstance(value, bool) or value < least:
         raise ValueError(f"{name} must be a whole number of at least {least}, but it is {value!r}.")
     return int(value)

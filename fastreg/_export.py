@@ -6,7 +6,7 @@ from typing import Any
 
 
 def column_names(names: Sequence[Any] | None, count: int, prefix: str = "x") -> tuple[Any, ...]:
-    return tuple(names or (f"{prefix}{at}" for at in range(count)))
+    return tuple(names or [f"{prefix}{at}" for at in range(count)])
 
 
 def as_frame(own: Mapping[str, Any], named: Mapping[Any, Any], backend: str) -> Any:

@@ -1,24 +1,23 @@
 """The least-squares table: standard errors, tests and intervals."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cache
 from html import escape
+from importlib import import_module
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from fastreg._api.building import build_fit
-from fastreg._api.running import blas_for, warn_of_worst
+from fastreg._api.estimates import Estimates, estimate
+from fastreg._api.small.problem import small_problem
+from fastreg._api.small.summary import small_estimates
 from fastreg._export import column_names, labelled_rows
-from fastreg._inputs.labels import Layout
 from fastreg._inputs.options import as_problem
 from fastreg._inputs.sources import as_source
-from fastreg._solvers.direct.identification import identified_terms, spans_constant
-from fastreg._solvers.direct.qr import accurate_factor
-from fastreg._solvers.direct.sandwich import LEVERAGE_POWER, covariance_of_estimates
-from fastreg._solvers.dispatch import solve
-from fastreg._solvers.problem import Problem, SolverOptions
-from fastreg._types import Array, Backend, Data, FeatureNames
-from fastreg.results import Fit, ReadOnly
+from fastreg._kernels.table import COEF, FIGURES, HIGH, LOW, SE, TAIL, T, fill_table
+from fastreg._solvers.direct.sandwich import LEVERAGE_POWER
+from fastreg._types import Array, Backend, Data, FeatureNames, Names
+from fastreg.results import Fit, ReadOnly, quickly
 
 Robust: TypeAlias = bool | Literal["HC0", "HC1", "HC2", "HC3"]
 
@@ -148,7 +147,6 @@ class Summary(ReadOnly):
         )
 
 
-@np.errstate(all="ignore")
 def summary(
     X: Data,
     y: Data,
@@ -180,60 +178,64 @@ def summary(
     kind = _robust_kind(robust)
     if not 0 < level < 1:
         raise ValueError(f"level must be between 0 and 1, but it is {level}.")
+    small = small_problem(X, y, weights, intercept) if kind is feature_names is None else None
+    if small and (estimates := small_estimates(small)):
+        return _table(estimates, kind, level)
     data, layout = as_source(X, y, weights, feature_names)
     if data.k > 1:
         raise ValueError(f"summary takes one target, but y has {data.k}. Call it on each.")
     if weights is not None:  # lazy weights have not been counted yet
         data.n = int(np.count_nonzero(data.row_weights()))
-    problem = as_problem(data, layout, intercept).with_gram()
-    with blas_for(problem):
-        return _run_summary(problem, layout, kind, level)
+    estimates = estimate(as_problem(data, layout, intercept), layout, kind)
+    with np.errstate(all="ignore"):  # an exact fit has errors of zero
+        return _table(estimates, kind, level)
 
 
-def _run_summary(problem: Problem, layout: Layout, kind: str | None, level: float) -> Summary:
-    from scipy.special import stdtr, stdtrit
+@cache
+def _special_functions() -> Any:
+    """They take a tenth of a second to import, which other calls should not wait for."""
+    return import_module("scipy.special")
 
-    data = problem.data
-    n = data.n
-    factor = accurate_factor(problem, 0.0)[0]
-    if (dof := n - factor.rank - problem.intercept) < 1:
-        raise ValueError(
-            f"Standard errors need more than the {n} rows that X has, or fewer columns."
-        )
-    solution = solve(problem, 0.0, 0.0, SolverOptions())
-    warn_of_worst([solution])
-    fit = build_fit(problem, replace(layout, single=True), solution, 0.0, 0.0)
-    rows = slice(not problem.intercept, 1 + layout.p)
-    coef = np.concatenate([solution.intercept, fit.coef])[rows]
-    identified = identified_terms(problem, factor)[rows]
-    covariance = covariance_of_estimates(problem, factor, solution, dof, kind)[rows, rows]
-    covariance[~identified] = covariance[:, ~identified] = np.nan
-    se = np.sqrt(covariance.diagonal())
-    t = coef / se
-    margin = stdtrit(dof, (1 + level) / 2) * se
-    about_mean = problem.intercept or spans_constant(problem, factor)
-    total = problem.statistics.variance[data.p] if about_mean else problem.centred.yy[0]
-    unexplained = float(fit.loss / total)
-    return Summary(
-        names=("intercept", *map(str, column_names(layout.feature_names, layout.p)))[rows],
-        coef=coef,
-        se=se,
-        t=t,
-        p=2 * stdtr(dof, -np.abs(t)),
-        interval=coef[:, None] + margin[:, None] * (-1.0, 1.0),
-        identified=identified,
-        covariance=covariance,
-        r2=1 - unexplained,
-        adjusted_r2=1 - unexplained * (n - about_mean) / dof,
-        sigma=(fit.loss * n / dof) ** 0.5,
-        condition=_condition(factor.L, factor.rank, layout.p),
-        n=n,
-        dof=dof,
-        robust=kind,
-        level=level,
-        fit=fit,
-        uncentred=not about_mean,
-    )
+
+def _table(estimates: Estimates, robust: str | None, level: float) -> Summary:
+    special = _special_functions()
+    fit = estimates.fit
+    n = estimates.n
+    dof = float(estimates.dof)
+    first = 1 + len(fit.coef) - len(estimates.identified)  # one if there is no intercept
+    figures = np.empty((FIGURES, len(estimates.identified)))
+    quantile = special.stdtrit(dof, (1 + level) / 2)
+    fill_table(fit.intercept, fit.coef, estimates.covariance, quantile, figures)
+    p_values = special.stdtr(dof, figures[TAIL])
+    p_values += p_values
+    for array in (figures, p_values, estimates.identified, estimates.covariance):
+        array.setflags(write=False)
+    unexplained = float(fit.loss / estimates.total)
+    fields = {
+        "coef": figures[COEF],
+        "se": figures[SE],
+        "t": figures[T],
+        "p": p_values,
+        "interval": figures[LOW : HIGH + 1].T,
+        "identified": estimates.identified,
+        "covariance": estimates.covariance,
+        "names": _terms(fit.feature_names, len(fit.coef))[first:],
+        "r2": 1 - unexplained,
+        "adjusted_r2": 1 - unexplained * (n - estimates.about_mean) / dof,
+        "sigma": (fit.loss * n / dof) ** 0.5,
+        "condition": estimates.condition,
+        "n": n,
+        "dof": estimates.dof,
+        "robust": robust,
+        "level": level,
+        "fit": fit,
+        "uncentred": not estimates.about_mean,
+    }
+    return quickly(Summary, fields)
+
+
+def _terms(names: Names | None, p: int) -> tuple[str, ...]:
+    return "intercept", *(map(str, names) if names else column_names(None, p))
 
 
 def _robust_kind(robust: Any) -> str | None:
@@ -243,12 +245,3 @@ def _robust_kind(robust: Any) -> str | None:
             f"robust must be True, False or one of {', '.join(LEVERAGE_POWER)}, not {robust!r}."
         )
     return kind
-
-
-def _condition(L: Array, rank: int, p: int) -> float:
-    if rank < p:
-        return np.inf
-    if p == 0:
-        return 1.0
-    singular_values = np.linalg.svd(L, compute_uv=False)
-    return float(singular_values[0] / singular_values[-1])

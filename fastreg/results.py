@@ -6,7 +6,7 @@ Stored pickles name this module and these fields, so any new field needs a defau
 from collections.abc import Iterator
 from dataclasses import dataclass
 from operator import index
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -21,6 +21,13 @@ from fastreg._types import Array, Backend, Data, Names, frozen
 
 PerTarget: TypeAlias = Any  # a float, or with several targets an array with an item for each
 SHOWN_COLUMNS = 12  # in the text of a fit
+_PER_PENALTY = "l1", "l2", "intercept", "loss", "objective", "gap", "n_iter", "converged"
+_OF_WHOLE_PATH = "solver", "passes", "feature_names", "target_names", "route"
+
+
+Result = TypeVar("Result", bound="ReadOnly")
+_new = object.__new__
+_set = object.__setattr__
 
 
 class ReadOnly:
@@ -35,6 +42,13 @@ class ReadOnly:
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self.__post_init__()
+
+
+def quickly(kind: type[Result], fields: dict[str, Any]) -> Result:
+    """A result whose arrays are read-only already. Its own constructor outlasts a small fit."""
+    result = _new(kind)
+    _set(result, "__dict__", fields)
+    return result
 
 
 def _show(value: Any) -> str:
@@ -250,7 +264,9 @@ class Path(ReadOnly):
 
     def __getitem__(self, at: int | Array) -> Fit:
         """The fit at a position; with several targets, `at` may hold a position for each."""
-        one_each = np.ndim(at) > 0 and self.coef.ndim == 3
+        if self.coef.ndim == 2:
+            return self._fit_at(index(at))
+        one_each = np.ndim(at) > 0
         pick: Any = (at, ..., np.arange(self.coef.shape[2])) if one_each else index(at)
         intercept, loss, objective, gap = (
             _plain(a[pick]) for a in (self.intercept, self.loss, self.objective, self.gap)
@@ -271,6 +287,14 @@ class Path(ReadOnly):
             target_names=self.target_names,
             route=self.route,
         )
+
+    def _fit_at(self, at: int) -> Fit:
+        """For one target, where a small cross-validation counts the microseconds."""
+        fields = {name: getattr(self, name).item(at) for name in _PER_PENALTY}
+        fields |= {name: getattr(self, name) for name in _OF_WHOLE_PATH}
+        fields["coef"] = frozen(self.coef[at].copy())
+        fields["gap"] = None if fields["gap"] != fields["gap"] else fields["gap"]
+        return quickly(Fit, fields)
 
     def predict(self, X: Data) -> Any:
         """Predict y at every penalty.

@@ -61,3 +61,11 @@ def test_auto_eliminates_a_large_factor():
     assert fit.route.startswith(Route.ELIMINATION)
     assert np.abs(X.T @ (y - fit.predict(X))).max() < 1e-11
     assert (fit.coef[:3000].sum(), fit.coef[3000:].sum()) == pytest.approx((0, 0), abs=1e-10)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+def test_one_factor_alone(intercept):
+    level = np.arange(30) % 7
+    X, y = np.eye(7)[level], np.sin(np.arange(30))
+    fit = fastreg.fit(sp.csr_array(X), y, intercept=intercept, solver=BY_ELIMINATION)
+    assert_near(fit.coef, reference(X, y, intercept=intercept), 1e-12)

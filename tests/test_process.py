@@ -163,9 +163,9 @@ def test_a_memory_cap_is_honoured():
         try:
             fastreg.fit(X, y, l2=1, solver="cholesky")
         except MemoryError as error:
-            print("GB is available" in str(error), fastreg.fit(X, y, l2=1).solver)
+            print("GB is available" in str(error), fastreg.fit(X, y, l2=1).converged)
     """
-    assert run(code) == "True cg"
+    assert run(code) == "True True"
 
 
 @pytest.fixture
@@ -233,6 +233,7 @@ def test_other_processors(name, features, lanes):
 
 def test_progress(capsys, monkeypatch):
     X, y = problem(50, 4)
+    X = sp.csr_array(X)  # a small dense problem never takes long enough
     monkeypatch.setattr(progress, "DELAY", -1)
     fastreg.cv(X, y)
     assert capsys.readouterr().err == ""  # not a terminal

@@ -2,6 +2,8 @@
 
 from fastreg._api.building import build_path
 from fastreg._api.running import guarded, warn_of_worst
+from fastreg._api.small.path import small_fold_errors, small_path
+from fastreg._api.small.problem import SmallProblem, small_problem
 from fastreg._api.validation import Validator, choose, mean_over_folds
 from fastreg._inputs.folds import Folds, as_folds
 from fastreg._inputs.grids import GridRequest
@@ -75,13 +77,37 @@ def cv(
     CrossValidation
     """
     request = GridRequest(l1, l2, l1_ratio, n_penalties, min_ratio, max_features)
+    plain = tol is max_iter is init is feature_names is None and not progress
+    small = small_problem(X, y, weights, intercept) if plain else None
+    splits = None
+    if small and small.take_options(standardize, penalty_weights, bounds):
+        splits = _as_folds(folds, small.n, seed, X, y, weights)
+        if result := _small_cv(small, request, solver, splits):
+            return result
     data, layout = as_source(X, y, weights, feature_names)
     problem = as_problem(data, layout, intercept, standardize, penalty_weights, bounds)
     options = as_options(data, layout, solver, tol, max_iter, init=init)
-    require_same_rows(X=X, y=y, weights=weights, folds=folds)
-    splits = as_folds(folds, len(data.row_weights()), seed, X, y)
+    splits = splits or _as_folds(folds, len(data.row_weights()), seed, X, y, weights)
     with requested(progress):
         return _run_cv(problem, options, layout, request, splits)
+
+
+def _as_folds(
+    folds: FoldsLike, n: int, seed: int | None, X: Data, y: Data, weights: Data | None
+) -> Folds:
+    if type(folds) is not int:
+        require_same_rows(X=X, y=y, weights=weights, folds=folds)
+    return as_folds(folds, n, seed, X, y)
+
+
+def _small_cv(
+    problem: SmallProblem, request: GridRequest, solver: Solver, folds: Folds
+) -> CrossValidation | None:
+    path = small_path(problem, request, solver, folds.count)
+    if path is None or (found := small_fold_errors(problem, folds, path)) is None:
+        return None
+    errors, fold_weights = found
+    return _build_result(path, errors, fold_weights)
 
 
 @guarded
@@ -104,17 +130,12 @@ def _run_cv(
         errors, fold_weights = validator.refit(reached)
     warn_of_worst(solutions + validator.stopped_short)
     path = build_path(solver.problem, layout, reached, solutions)
-    return _build_result(path, errors, fold_weights, layout)
+    return _build_result(path, errors[..., 0] if layout.single else errors, fold_weights)
 
 
-def _build_result(
-    path: Path, errors: Array, fold_weights: Array, layout: Layout
-) -> CrossValidation:
+def _build_result(path: Path, errors: Array, fold_weights: Array) -> CrossValidation:
+    """`errors` has an axis for the targets only if `path` has."""
     error, error_se = mean_over_folds(errors, fold_weights)
-    choices = choose(Grid(path.l1, path.l2), error, error_se)
-    best, one_se = (int(at[0]) if layout.single else at for at in choices)
-    if layout.single:
-        error = error[..., 0]
-        error_se = error_se[..., 0]
-        errors = errors[..., 0]
+    choices = choose(Grid(path.l1, path.l2).descending(), error, error_se)
+    best, one_se = map(int, choices) if error.ndim == 1 else choices
     return CrossValidation(error, error_se, errors, path, path[best], path[one_se], best, one_se)

@@ -4,7 +4,8 @@ import numpy as np
 
 from fastreg._api.building import build_fit
 from fastreg._api.running import guarded, warn_of_worst
-from fastreg._api.shortcut import NUMBERS, small_fit
+from fastreg._api.small.fit import small_fit, small_fit_of_each_target
+from fastreg._api.small.problem import small_problem
 from fastreg._inputs.labels import Layout
 from fastreg._inputs.options import as_options, as_penalty, as_problem
 from fastreg._inputs.sources import as_source
@@ -97,16 +98,19 @@ def fit(
     >>> fit([[0.0], [1.0], [2.0]], [1.0, 3.0, 5.0]).coef
     array([2.])
     """
-    if (
-        type(l1) in NUMBERS
-        and type(l2) in NUMBERS
-        and type(intercept) is bool
-        and l1 == 0
-        and solver in ("auto", "cholesky")
-        and standardize is history is False
-        and penalty_weights is bounds is tol is max_iter is init is feature_names is None
-    ) and (result := small_fit(X, y, weights, l2, intercept)):
-        return result
+    if max_iter is init is feature_names is None and history is False and not progress:
+        if small := small_problem(X, y, weights, intercept):
+            plain = standardize is False and penalty_weights is bounds is None
+            if (plain or small.take_options(standardize, penalty_weights, bounds)) and (
+                result := small_fit(small, l1, l2, solver, tol)
+            ):
+                return result
+        elif (
+            standardize is False
+            and penalty_weights is bounds is tol is None
+            and (result := small_fit_of_each_target(X, y, weights, (l1, l2), intercept, solver))
+        ):
+            return result
     data, layout = as_source(X, y, weights, feature_names)
     problem = as_problem(data, layout, intercept, standardize, penalty_weights, bounds)
     options = as_options(data, layout, solver, tol, max_iter, init=init, history=history)

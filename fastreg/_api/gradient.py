@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from fastreg import _checks as checks
-from fastreg._api.shortcut import NUMBERS, small_gradient
+from fastreg._api.small.gradient import small_gradient
+from fastreg._api.small.problem import NUMBERS
 from fastreg._data.evaluation import Evaluation, Point
 from fastreg._data.source import Source
 from fastreg._inputs.labels import Layout

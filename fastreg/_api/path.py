@@ -2,6 +2,8 @@
 
 from fastreg._api.building import build_path
 from fastreg._api.running import guarded, warn_of_worst
+from fastreg._api.small.path import small_path
+from fastreg._api.small.problem import small_problem
 from fastreg._inputs.grids import GridRequest
 from fastreg._inputs.labels import Layout
 from fastreg._inputs.options import as_options, as_problem
@@ -70,6 +72,14 @@ def path(
     Path
     """
     request = GridRequest(l1, l2, l1_ratio, n_penalties, min_ratio, max_features)
+    plain = tol is max_iter is init is feature_names is None and not progress
+    small = small_problem(X, y, weights, intercept) if plain else None
+    if (
+        small
+        and small.take_options(standardize, penalty_weights, bounds)
+        and (result := small_path(small, request, solver))
+    ):
+        return result
     data, layout = as_source(X, y, weights, feature_names)
     problem = as_problem(data, layout, intercept, standardize, penalty_weights, bounds)
     options = as_options(data, layout, solver, tol, max_iter, init=init)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -166,16 +167,21 @@ def _all_but_one(
 def mean_over_folds(errors: Array, weights: Array) -> tuple[Array, Array]:
     """The weighted mean of the errors, and its standard error as glmnet defines it."""
     shares = weights / weights.sum()
-    mean = np.einsum("f,flk->lk", shares, errors)
-    variance = np.zeros(mean.shape)
-    for folds in slices(0, len(errors), max(CACHED_VALUES // mean.size, 1)):  # there may be n folds
-        variance += np.einsum("f,flk->lk", shares[folds], (errors[folds] - mean) ** 2)
-    return mean, np.sqrt(variance / max(len(errors) - 1, 1))
+    flat = errors.reshape(len(errors), -1)
+    mean = row_dots(flat.T, shares)
+    variance = 0 * mean
+    for folds in slices(0, len(flat), max(CACHED_VALUES // mean.size, 1)):  # there may be n folds
+        variance += row_dots(np.square(flat[folds] - mean).T, shares[folds])
+    se = np.sqrt(variance / max(len(errors) - 1, 1))
+    return mean.reshape(errors.shape[1:]), se.reshape(errors.shape[1:])
 
 
-def choose(grid: Grid, error: Array, error_se: Array) -> tuple[Array, Array]:
-    """For each target, the position of the best penalty, and of the largest within one error."""
-    order = grid.descending()
-    best = order[np.where(np.isnan(error), np.inf, error)[order].argmin(axis=0)]
-    limit = (error + error_se)[best, np.arange(error.shape[1])]
-    return best, order[(error[order] <= limit).argmax(axis=0)]
+def choose(order: Array, error: Array, error_se: Array) -> tuple[Any, Any]:
+    """The position of the best penalty, and of the largest within one error; for each target.
+
+    `order` lists the positions from the most penalised to the least.
+    """
+    in_order = np.fmin(error[order], np.inf)  # which puts NaN last
+    best = order[in_order.argmin(axis=0)]
+    at_best = best if error.ndim == 1 else (best, np.arange(len(best)))
+    return best, order[(in_order <= error[at_best] + error_se[at_best]).argmax(axis=0)]

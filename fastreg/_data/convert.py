@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from decimal import Decimal
-from functools import partial
+from functools import cache, partial
 from numbers import Number, Real
 from typing import Any
 
@@ -22,6 +22,7 @@ from fastreg._types import NONE, Array, frozen
 FEW_TARGETS = 8
 
 
+@cache
 def rounding_of(dtype: Any) -> float:
     """The relative precision of values of this type, once they are read as float64."""
     return max(float(np.finfo(dtype).eps), EPS) if np.dtype(dtype).kind == "f" else EPS

@@ -5,6 +5,7 @@ from typing import Literal
 import numpy as np
 
 from fastreg._data import blas_products
+from fastreg._kernels.jit.aligned import round_up
 from fastreg._kernels.jit.tile import TILE
 from fastreg._kernels.linalg import products
 from fastreg._kernels.linalg.pack import Operand
@@ -26,12 +27,23 @@ def gram(A: Operand, B: Operand, weights: Array, dtype: type = float) -> Array:
     """The `gram` kernel. Each thread sums some of the columns into a matrix of its own."""
     size = len(A.row_shift) + len(B.row_shift)
     length = _length(A)
-    return threads.total(
-        lambda start, stop: products.gram(A, B, weights, (start, stop), _LIKE[dtype]),
-        length,
-        costs.dense_gram(length, size),
-        workspace=products.gram_workspace(size),
-    )
+    padded = round_up(size + 1, TILE)
+
+    def part(start: int, stop: int) -> Array:
+        sums = np.zeros((padded, padded))
+        products.gram(A, B, weights, (start, stop), _LIKE[dtype], sums)
+        return sums
+
+    seconds = costs.dense_gram(length, size)
+    return threads.total(part, length, seconds, workspace=products.gram_workspace(size))
+
+
+def plain_gram(A: Operand, B: Operand, weights: Array) -> Array:
+    """The same for few values, where it is as fast and saves compiling the other kernel."""
+    padded = round_up(len(A.row_shift) + len(B.row_shift) + 1, TILE)
+    sums = np.zeros((padded, padded))
+    products.plain_gram(A, B, weights, _length(A), sums)
+    return sums
 
 
 def product(A: Operand, B: Operand, weights: Array, order: Literal["C", "F"] = "C") -> Array:

@@ -52,8 +52,8 @@ def _with_gram(X: Operand, Y: Operand, weights: Array, n: int, dtype: type) -> S
     p = len(X.row_shift)
     shift = np.concatenate([X.row_shift, Y.row_shift])
     size = len(shift)
-    if costs.dense_gram(n, size) < costs.TINY_GRAM:
-        sums = _sums_by_numpy(X, Y, weights, n)
+    if n * p <= costs.FEW_VALUES:
+        sums = dense_products.plain_gram(X, Y, weights)
     elif dense_products.prefers_squares(size):
         return _with_gram_by_squares(X, Y, weights, n, dtype)
     else:
@@ -62,16 +62,6 @@ def _with_gram(X: Operand, Y: Operand, weights: Array, n: int, dtype: type) -> S
     offset = sums[size, :size].copy()
     variance = sums.diagonal()[:size].copy()
     return Statistics(weight, shift, offset, variance, sums[p:size, :p].copy(), sums[:p, :p].copy())
-
-
-def _sums_by_numpy(X: Operand, Y: Operand, weights: Array, n: int) -> Array:
-    """What the `gram` kernel returns. On tiny data this is as fast, and saves compiling it."""
-    p = len(X.row_shift)
-    Z = np.empty((p + len(Y.row_shift) + 1, n))
-    Z[-1] = 1.0
-    for rows, A in ((Z[:p], X), (Z[p:-1], Y)):
-        np.subtract(A.values.T if A.transposed else A.values, A.row_shift[:, None], out=rows)
-    return np.asarray((Z * weights if len(weights) else Z) @ Z.T)
 
 
 def _with_gram_by_squares(

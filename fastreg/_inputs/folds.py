@@ -29,6 +29,16 @@ class Folds:
             return self.pairs[fold]
         return np.flatnonzero(self.labels != fold), np.flatnonzero(self.labels == fold)
 
+    def counts(self, n: int) -> tuple[Array, Array]:
+        """How often each row is trained on, and held out, in each fold: two of shape (folds, n)."""
+        if self.labels is not None:
+            held_out = (self.labels == np.arange(self.count)[:, None]).astype(float)
+            return 1 - held_out, held_out
+        train, test = (
+            [np.bincount(rows, minlength=n) for rows in side] for side in zip(*self, strict=True)
+        )
+        return np.array(train, float), np.array(test, float)
+
     def __iter__(self) -> Iterator[tuple[Array, Array]]:
         return (self.pair(fold) for fold in range(self.count))
 

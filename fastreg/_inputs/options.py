@@ -64,12 +64,16 @@ def as_problem(
     bounds: Any = None,
 ) -> Problem:
     if penalty_weights is not None:
-        values = _per_column(penalty_weights, layout, "penalty_weights", default=1.0)
-        penalty_weights = non_negative_array(values, "penalty_weights")
+        penalty_weights = as_penalty_weights(penalty_weights, layout)
     intercept = checks.flag(intercept, "intercept")
     standardize = checks.flag(standardize, "standardize")
-    bounds = None if bounds is None else _as_bounds(bounds, layout)
+    bounds = None if bounds is None else as_bounds(bounds, layout)
     return Problem(data, intercept, standardize, penalty_weights, bounds, uses_gram=data.gram_given)
+
+
+def as_penalty_weights(given: Any, layout: Layout) -> Array:
+    values = _per_column(given, layout, "penalty_weights", default=1.0)
+    return non_negative_array(values, "penalty_weights")
 
 
 def as_options(
@@ -160,7 +164,7 @@ def _per_column(value: Any, layout: Layout, name: str, default: float) -> Array:
     return np.full(layout.p, array, float) if layout.p else np.array([default])
 
 
-def _as_bounds(bounds: Any, layout: Layout) -> tuple[Array, Array] | None:
+def as_bounds(bounds: Any, layout: Layout) -> tuple[Array, Array] | None:
     """The low and high bound of each column, or None if there are in effect none."""
     low, high = (
         _per_column(default if side is None else side, layout, "Each of the bounds", default)

@@ -89,6 +89,7 @@ class ActiveSet(NamedTuple):
 class Limits(NamedTuple):
     max_iter: int  # at each penalty
     max_features: int  # a support this large ends the path
+    with_gaps: bool = True  # if not, the reports' gaps are infinite
 
 
 @inline
@@ -135,7 +136,7 @@ def _refresh(s: ActiveSet, penalty: Penalty) -> float:
     return objective
 
 
-@helper
+@inline
 def _list_violators(s: ActiveSet, penalty: Penalty, error: float) -> tuple[int, bool]:
     """List those outside the factor as candidates. Return their count, and if any are inside."""
     count = 0
@@ -276,7 +277,7 @@ def _solve_free(s: ActiveSet, penalty: Penalty, error: float) -> None:
             unsettled |= 2 * abs(residual[j]) > _allowance(s, penalty, j, error)
 
 
-@helper
+@inline
 def _extrapolate(s: ActiveSet, penalty: Penalty, stride: float) -> None:
     """Go on along the path's last segment, so that few columns enter only to leave again.
 
@@ -303,7 +304,7 @@ def _extrapolate(s: ActiveSet, penalty: Penalty, stride: float) -> None:
             _remove_from_factor(s, r)
 
 
-@helper
+@inline
 def _iterate(
     s: ActiveSet, penalty: Penalty, coming_l2: float, max_iter: int, work: float, report: np.void
 ) -> float:
@@ -361,21 +362,22 @@ def _least_curvature(s: ActiveSet) -> float:
     return x[weakest] * s.sd[s.members[weakest]] / norm
 
 
-@helper
-def _report(s: ActiveSet, penalty: Penalty, report: np.void) -> None:
+@inline
+def _report(s: ActiveSet, penalty: Penalty, with_gap: bool, report: np.void) -> None:
     loss = s.y_sd**2
     support = 0
     for j in range(len(s.coef)):
         if s.coef[j] != 0:
             loss -= explained(s.coef[j], s.xy[j], s.correlation[j])
             support += 1
-    error = rounding_error(s.coef, s.sd, s.y_sd)
     report["loss"] = loss
     report["support"] = support
-    report["curvature"] = _least_curvature(s)
-    report["gap"] = duality_gap_within_kernels(
-        penalty, s.coef, s.correlation, abs(loss), s.sd, error
-    )
+    report["gap"] = np.inf
+    if with_gap:
+        error = rounding_error(s.coef, s.sd, s.y_sd)
+        report["gap"] = duality_gap_within_kernels(
+            penalty, s.coef, s.correlation, abs(loss), s.sd, error
+        )
 
 
 @kernel
@@ -393,6 +395,8 @@ def follow_path(
     """
     l1, l2 = penalties
     work = WORK
+    curvature = 1.0
+    factored = -1
     _refresh(s, weights)
     for at in range(len(l1)):
         penalty = Penalty(
@@ -409,7 +413,11 @@ def follow_path(
             return at
         s.state["lowest"] = np.inf
         s.state["idle"] = 0
-        _report(s, penalty, report)
+        _report(s, penalty, limits.with_gaps, report)
+        if report["iterations"] or s.state["count"] != factored:  # else the factor is as it was
+            curvature = _least_curvature(s)
+            factored = s.state["count"]
+        report["curvature"] = curvature
         for j in range(len(s.coef)):
             coefs[at, j] = s.coef[j]
         if report["support"] >= limits.max_features:

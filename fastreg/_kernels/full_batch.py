@@ -19,6 +19,8 @@ from fastreg._kernels.penalty import Penalty, clip, cost, soft_threshold
 from fastreg._types import Array
 
 CURRENT, PREVIOUS, TRIAL = 0, 1, 2  # the rows of `points` and `evaluations`
+FIRST_STEP = 0.5  # of FISTA: exact for uncorrelated columns, once they are scaled
+
 # The step, and the number of steps since momentum was last dropped.
 PACE = np.dtype([("step", float), ("streak", float)])
 
@@ -95,7 +97,7 @@ def _record(
 
 
 @inline
-def _ahead(history: Array, j: int, momentum: float) -> float:
+def ahead(history: Array, j: int, momentum: float) -> float:
     """Extrapolate a point, or its correlations, which are linear in it."""
     return history[CURRENT, j] + momentum * (history[CURRENT, j] - history[PREVIOUS, j])
 
@@ -106,8 +108,8 @@ def _propose(d: Descent, penalty: Penalty) -> None:
     step = d.pace["step"]
     push = momentum(d.pace["streak"])
     for j in range(p):
-        coef = _ahead(d.points, j, push) if d.accelerated else d.points[CURRENT, j]
-        correlation = _ahead(d.evaluations, j, push) if d.accelerated else d.evaluations[CURRENT, j]
+        coef = ahead(d.points, j, push) if d.accelerated else d.points[CURRENT, j]
+        correlation = ahead(d.evaluations, j, push) if d.accelerated else d.evaluations[CURRENT, j]
         d.points[TRIAL, j] = proximal_step(
             penalty, j, coef, correlation, step * d.scale[j], d.subgradient
         )
@@ -126,8 +128,8 @@ def _adapt(d: Descent, penalty: Penalty) -> bool:
     curvature = norm = alignment = 0.0
     for j in range(p):
         if d.scale[j] > 0:
-            move = d.points[TRIAL, j] - _ahead(d.points, j, push)
-            response = _ahead(d.evaluations, j, push) - d.evaluations[TRIAL, j]
+            move = d.points[TRIAL, j] - ahead(d.points, j, push)
+            response = ahead(d.evaluations, j, push) - d.evaluations[TRIAL, j]
             curvature += move * (response + penalty.l2 * penalty.l2_weights[j] * move)
             norm += move * move / d.scale[j]
             alignment += move * (d.points[TRIAL, j] - d.points[CURRENT, j]) / d.scale[j]
@@ -144,16 +146,16 @@ def _accept(d: Descent, penalty: Penalty) -> None:
     if d.accelerated:
         if not _adapt(d, penalty):
             return
-        _copy(d, CURRENT, PREVIOUS)
-    _copy(d, TRIAL, CURRENT)
+        copy_point(d.points, d.evaluations, CURRENT, PREVIOUS)
+    copy_point(d.points, d.evaluations, TRIAL, CURRENT)
 
 
 @inline
-def _copy(d: Descent, source: int, target: int) -> None:
-    for j in range(d.points.shape[1]):
-        d.points[target, j] = d.points[source, j]
-        d.evaluations[target, j] = d.evaluations[source, j]
-    d.evaluations[target, -1] = d.evaluations[source, -1]
+def copy_point(points: Array, evaluations: Array, source: int, target: int) -> None:
+    for j in range(points.shape[1]):
+        points[target, j] = points[source, j]
+        evaluations[target, j] = evaluations[source, j]
+    evaluations[target, -1] = evaluations[source, -1]
 
 
 @kernel

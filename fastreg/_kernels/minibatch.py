@@ -24,9 +24,8 @@ from fastreg._kernels.jit.simd import (
     prefetch,
     splat,
     store,
-    total,
 )
-from fastreg._kernels.linalg.storage import add, dot, locate
+from fastreg._kernels.linalg.storage import add, dot, locate, vector_dot
 from fastreg._kernels.penalty import Penalty, clip
 from fastreg._types import Array
 
@@ -98,7 +97,7 @@ def epoch(v: Visits, steps: Steps, penalty: Penalty, point: Array) -> None:
     for j in range(p):
         delta[j] = point[j] - steps.anchor[j]
     for start in range(0, len(v.order), v.batch_size):
-        offset = point[p] - steps.anchor[p] - _dot(v.centre, delta)
+        offset = point[p] - steps.anchor[p] - vector_dot(v.centre, delta)
         stop = min(start + v.batch_size, len(v.order))
         residual_sum = _add_batch(v, start, stop, delta, offset, sums)
         for j in range(0, p, LANES):
@@ -114,14 +113,6 @@ def epoch(v: Visits, steps: Steps, penalty: Penalty, point: Array) -> None:
             store(delta, j, LANES, coef - load(steps.anchor, j, left))
             store(sums, j, LANES, splat(0.0))
         point[p] += 2 * steps.size[p] * (steps.anchor_correlation[p] + residual_sum)
-
-
-@inline
-def _dot(a: Array, b: Array) -> float:
-    sums = splat(0.0)
-    for j in range(0, len(a), LANES):
-        sums = muladd(load(a, j, len(a) - j), load(b, j, len(a) - j), sums)
-    return total(sums)
 
 
 @inline

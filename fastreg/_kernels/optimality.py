@@ -11,10 +11,12 @@ import numpy as np
 from fastreg._kernels.jit.compile import as_helper, inline, kernel
 from fastreg._kernels.jit.simd import LANES, clamp, load, splat, total
 from fastreg._kernels.penalty import Penalty, clip, cost, soft_threshold
-from fastreg._planning.tolerances import EPS
+from fastreg._planning.tolerances import EPS, TOL_FLOOR
 from fastreg._types import Array
 
 Size = TypeVar("Size", float, Array)
+LATE_STOP = 8  # stopping is tested at least each time the count has grown by this part of itself
+FACTOR_MARGIN = 1.01  # covers the error of a solve with a factor
 
 
 @inline
@@ -150,9 +152,37 @@ def duality_gap(
 duality_gap_within_kernels = as_helper(duality_gap)
 
 
+@inline
 def gap_error(scaled_size: Size, y_sd: float) -> Size:
     """What rounding can hide from a gap: `2 * abs(coef) @ error of the correlations`, and more.
 
     It matters when large coefficients cancel, as they do at a tiny penalty on similar columns.
     """
     return 16 * EPS * (y_sd + scaled_size) ** 2
+
+
+@inline
+def hidden_gap(objective: float, scaled_size: float, y_sd: float) -> float:
+    """That, and the rounding of the objective itself."""
+    return gap_error(scaled_size, y_sd) + 16 * EPS * objective
+
+
+@inline
+def curvature_gap(decrement: float, error: float, smallest: float) -> float:
+    """The bound `g @ H⁻¹ @ g`, from its computed value and the `rounding_error` of g.
+
+    `smallest` is the least singular value of the scaled factor of H.
+    """
+    return (np.sqrt(FACTOR_MARGIN * abs(decrement)) + error / smallest) ** 2
+
+
+@inline
+def allowed_gap(tol: float, objective: float, yy: float) -> float:
+    """What `tol` allows. The second term lets a perfect fit converge."""
+    return tol * (objective + TOL_FLOOR * yy)
+
+
+@inline
+def steps_between_tests(done: int, steps_per_test: int) -> int:
+    """Cheap steps run in groups. One test costs as much as `steps_per_test` of them."""
+    return max(done // LATE_STOP, max(min(steps_per_test, done), 1))

@@ -42,6 +42,15 @@ def stored_noise(sd: float, centre: float, precision: float, largest: float) -> 
 
 
 @inline
+def total_noise(
+    sd: float, centre: float, p: int, precision: float, largest: float, ridge: float
+) -> float:
+    """Both together. A ridge makes the answer unique, so its columns count as stored exactly."""
+    stored = stored_noise(sd, centre, precision, largest)
+    return arithmetic_noise(sd, centre, p) + stored * (ridge == 0)
+
+
+@inline
 def clears_noise(smallest: float, noise: float) -> bool:
     """Whether an estimate of the smallest singular value proves full rank, beside this noise."""
     return smallest > ESTIMATE_MARGIN * noise
@@ -53,12 +62,10 @@ def clears_all_noise(
 ) -> bool:
     """`clears_noise` for a factor of the `basic` columns, each multiplied by its `scale`."""
     for at, j in enumerate(basic):
-        sd = columns.sd[j]
-        centre = columns.centre[j]
-        noise = arithmetic_noise(sd, centre, len(columns.sd))
-        if columns.ridge[j] == 0:
-            precision = columns.precision[min(j, len(columns.precision) - 1)]
-            noise += stored_noise(sd, centre, precision, largest)
+        precision = columns.precision[j if len(columns.precision) > 1 else 0]
+        noise = total_noise(
+            columns.sd[j], columns.centre[j], len(columns.sd), precision, largest, columns.ridge[j]
+        )
         if not clears_noise(smallest, noise * scale[at]):
             return False
     return True

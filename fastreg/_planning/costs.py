@@ -32,11 +32,15 @@ PRECISE_PASSES = 4  # the fused gradient in double-double arithmetic; twice this
 MERGE_PASSES = 20  # over the Gram matrix, to send and merge that of one chunk
 EPOCH_PASSES = 4  # an epoch of mini-batches, which visits the rows at random
 
-# The small-problem shortcut. The first two limits are on n * p * (p + 20).
+# The compiled core for small problems. The first three limits are on n * p * (p + 20).
 SMALL_ON_ONE_THREAD = 2_500_000
+SMALL_CALL = 100_000  # the Python around one fit
 SMALL_WORK = 200_000_000  # past it, the overhead of the general route no longer shows
 SMALL_GRADIENT_VALUES = 2_000_000  # past this size of X, the general route prefetches better
-TINY_GRAM = 2e-5  # up to here NumPy is as quick as the Gram kernel, and needs no compiling
+FEW_VALUES = 12_000  # of X, up to which the plain Gram kernel is as quick as the packing one
+SMALL_SWEEP_COLUMNS = 16  # up to which sweeps keep up with exact solves
+SMALL_FOLDS = 1.5e-3  # seconds of Gram matrices, up to which each fold forms its own
+SMALL_EPOCH_VALUES = 50_000  # of X; longer epochs gain from threads and a fading step
 CHEAP_TO_REFINE = 10_000  # values of X, up to which double-double passes cost next to nothing
 
 # Least squares and ridge.
@@ -72,6 +76,7 @@ VERY_WIDE = 2  # columns for each row, from which a support stays far smaller th
 SPARSE_CHECK_PASSES = 0.15  # to check one more solution within a pass over sparse data
 DENSE_RESIDUAL = 2e-8  # for each row, the residual that such a check needs
 WORKING_SET_ROUND = 2e-4  # the Python around one round; a quicker Gram matrix always wins
+WORKING_SET_ROUNDS = 3  # that one small fit takes
 FEW_COLUMNS = 64  # up to here the whole Gram matrix is never large
 MOST_COLUMNS_OF_A_WIDE_GRAM = 500
 MOST_COLUMNS_OF_A_CHUNKED_GRAM = 1500  # past it, every chunk would send back a large matrix
@@ -137,6 +142,11 @@ def tsqr(rows: int, columns: int) -> float:
 def gram_product(p: int) -> float:
     """Seconds to multiply a vector by the Gram matrix, which mostly stays in cache."""
     return READ * p**2 / 2
+
+
+def step_on_gram(p: int) -> float:
+    """Seconds for a full-batch step within a compiled loop."""
+    return KERNEL_STEP + 2 * gram_product(p)
 
 
 def direct_passes(data: Profile) -> float:

@@ -31,6 +31,7 @@ from fastreg._planning.solver_settings import (
     CoordinateDescent,
     GradientDescent,
     MiniBatch,
+    SolverObject,
 )
 
 ASKED_FOR = "that solver was asked for"
@@ -38,16 +39,54 @@ DEAR_GRAM = "the whole Gram matrix would cost more than its passes"
 NEVER = 1 << 62  # a count of iterations
 
 
+# Small dense problems. These are asked first, because a `Profile` would take longer than their fit.
+
+SMALL_AND_DENSE = "the problem is small and dense"
+_SMALL_DESCENT = {
+    "cg": Route.SMALL_CG,
+    "gd": Route.SMALL_FISTA,
+    GradientDescent(): Route.SMALL_FISTA,
+    "sgd": Route.SMALL_SVRG,
+    MiniBatch(): Route.SMALL_SVRG,
+}
+_BY_ACTIVE_SET = "auto", "cd", CoordinateDescent()
+_SMALL = Route.SMALL  # a member of an enumeration is slow to look up
+
+
+def may_be_small(n: int, p: int) -> bool:
+    return 0 < n * p * (p + 20) <= costs.SMALL_WORK
+
+
+def small_route(n: int, p: int, solver: object, smooth: bool) -> Route | None:
+    """The route of the compiled core for one fit of a shape that `may_be_small`, if it has one."""
+    if type(solver) is not str and not isinstance(solver, SolverObject):
+        return None
+    if smooth and solver in ("auto", "cholesky"):
+        return _SMALL if p < n else None
+    if solver in _BY_ACTIVE_SET:
+        if p <= costs.SMALL_SWEEP_COLUMNS:
+            return Route.SMALL_CD  # which gives way to the active-set method
+        return Route.SMALL_ACTIVE_SET if _has_small_gram(n, p, costs.WORKING_SET_ROUNDS) else None
+    route = _SMALL_DESCENT.get(solver)
+    if p >= n or p > costs.FEW_COLUMNS or (route is Route.SMALL_CG and not smooth):
+        return None
+    return None if route is Route.SMALL_SVRG and n * p > costs.SMALL_EPOCH_VALUES else route
+
+
+def is_small_path(n: int, p: int, solver: object, n_folds: int) -> bool:
+    """Whether the compiled core takes a lasso path, and as many training sets."""
+    is_plain = isinstance(solver, str | SolverObject) and solver in _BY_ACTIVE_SET
+    quick_folds = n_folds * (costs.dense_gram(n, p) + costs.PYTHON_STEP) < costs.SMALL_FOLDS
+    return is_plain and quick_folds and _has_small_gram(n, p, costs.PASSES_OF_A_PATH / 2)
+
+
+def _has_small_gram(n: int, p: int, rounds: float) -> bool:
+    """Whether the whole Gram matrix beats a working set that would take this many rounds."""
+    quick = costs.dense_gram(n, p) < costs.WORKING_SET_ROUND * rounds
+    return p < costs.MOST_COLUMNS_OF_A_WIDE_GRAM if quick else p < min(costs.ROUGH_GRAM_FROM, 2 * n)
+
+
 # One fit.
-
-
-def small_work(n: int, p: int) -> int:
-    """The work of the small-problem shortcut, or zero if this shape is not for it.
-
-    The shortcut asks before anything else does, because a `Profile` would take longer than its fit.
-    """
-    work = n * p * (p + 20)
-    return work if 0 < p < n and work <= costs.SMALL_WORK else 0
 
 
 def plan_fit(data: Profile, task: Task) -> Plan:

@@ -7,13 +7,20 @@ from typing import NamedTuple
 class Route(StrEnum):
     """An algorithm. Its value is how `Fit.route` names it.
 
-    `_api/shortcut.py` runs the two small routes, `_solvers/paths.py` those that serve only paths,
+    `_api/small` runs the small routes, `_solvers/paths.py` those that serve only paths,
     and `_solvers/dispatch.py` the rest.
     """
 
+    # The compiled core for small dense problems.
+    SMALL = "Cholesky in the compiled core"
+    SMALL_REFINED = "Cholesky and a step of refinement in the compiled core"
+    SMALL_CD = "cyclic coordinate descent in the compiled core"
+    SMALL_ACTIVE_SET = "the active-set method in the compiled core"
+    SMALL_CG = "conjugate gradients in the compiled core"
+    SMALL_FISTA = "accelerated proximal gradient descent (FISTA) in the compiled core"
+    SMALL_SVRG = "mini-batches with variance reduction (SVRG) in the compiled core"
+
     # Least squares and ridge, by a factorisation.
-    SMALL = "Cholesky in one compiled call"
-    SMALL_REFINED = "Cholesky and a step of refinement in compiled calls"
     CHOLESKY = "Cholesky on the Gram matrix"
     CHOLESKY_FLOAT32 = "Cholesky on a float32 Gram matrix, refined in float64"
     DUAL_CHOLESKY = "Cholesky on the row Gram matrix"
@@ -65,11 +72,12 @@ _FAMILIES = {
     "REDUCED_CHOLESKY ELIMINATION",
     "qr": "QR REDUCED_QR",
     "svd": "SVD REDUCED_SVD",
-    "cg": "CG ACCURATE_CG DUAL_CG",
+    "cg": "SMALL_CG CG ACCURATE_CG DUAL_CG",
     "eigen": "COLUMN_EIGEN ROW_EIGEN REDUCED_EIGEN",
-    "cd": "FULL_GRAM ROUGH_GRAM WORKING_SET COVARIANCE_WORKING_SET CYCLIC_CD",
-    "gd": "FISTA FULL_BATCH",
-    "sgd": "SVRG LAZY_SVRG MINIBATCH LAZY_MINIBATCH SHRINKING_MINIBATCH",
+    "cd": "SMALL_CD SMALL_ACTIVE_SET FULL_GRAM ROUGH_GRAM WORKING_SET COVARIANCE_WORKING_SET "
+    "CYCLIC_CD",
+    "gd": "SMALL_FISTA FISTA FULL_BATCH",
+    "sgd": "SMALL_SVRG SVRG LAZY_SVRG MINIBATCH LAZY_MINIBATCH SHRINKING_MINIBATCH",
 }
 FAMILY = {Route[name]: family for family, names in _FAMILIES.items() for name in names.split()}
 

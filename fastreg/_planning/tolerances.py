@@ -75,6 +75,7 @@ QR_SLACK = 1e-9
 SWEEP_SLACK = 1e-7  # each digit costs about seven sweeps
 UNTHRESHOLDED_SCALE = 1e-4  # of the spread of y: it stands for the threshold where there is none
 SAFE_PIVOT = 1e-3  # if all of a support's are larger, it is taken to be well-conditioned
+QUICK_SWEEPS_PIVOT = 0.1  # if all of a Gram matrix's are larger, sweeps soon reach rounding
 LEAST_CURVATURE = 1e-7  # an eigenvalue at which a solve on the Gram matrix keeps eight digits
 TIE = 1e-13  # an eigenvalue that is only rounding, between columns that tie
 PROVEN_GAP = 1e-7  # of the objective: it proves an answer whose coefficients cannot be checked

@@ -13,7 +13,7 @@ from fastreg._kernels.jit.compile import as_helper, helper, inline, kernel
 from fastreg._kernels.jit.simd import LANES, load, muladd, store
 from fastreg._kernels.jit.tile import TILE, add_tile
 from fastreg._kernels.linalg.storage import dot_four, four_from, row_add, row_dot, subtract_four
-from fastreg._planning.tolerances import SMALLEST_PIVOT
+from fastreg._planning.tolerances import CANCELLED_LOSS, REFINE_FROM_CONDITION, SMALLEST_PIVOT
 from fastreg._types import Array
 
 SPARE_ROWS = TILE
@@ -145,6 +145,21 @@ def solve(L: Array, size: int, x: Array) -> None:
 def solve_in_place(L: Array, x: Array) -> None:
     """`solve`, for callers in Python."""
     solve(L, len(x), x)
+
+
+@helper
+def needs_refinement(condition: float, unexplained: float, size: int) -> bool:
+    """Whether a solve of the normal equations may have fewer than about twelve digits.
+
+    `unexplained` is the loss over the variance of y. When it is small, the loss has lost digits,
+    and coefficients can be tiny beside y yet meaningful. A small problem is cheap to refine.
+    """
+    square = condition * condition
+    return (
+        condition > REFINE_FROM_CONDITION
+        or unexplained < CANCELLED_LOSS
+        or (size <= 1000 and square > 300 * np.sqrt(unexplained))
+    )
 
 
 @inline

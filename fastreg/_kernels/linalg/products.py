@@ -7,13 +7,14 @@ W is the diagonal matrix of the weights of the columns. Blocks are multiplied in
 import numpy as np
 
 from fastreg._kernels.jit.aligned import CACHE_LINE, round_up
-from fastreg._kernels.jit.compile import inline, kernel
+from fastreg._kernels.jit.compile import helper, inline, kernel
 from fastreg._kernels.jit.simd import LANES, address_of, load, muladd, prefetch, splat, store, total
 from fastreg._kernels.jit.tile import TILE, add_tile
 from fastreg._kernels.linalg.pack import PAD, SCALE, Operand, fill_shift_scale, new_panel, pack
 from fastreg._types import Array, Range
 
 ROW_BYTES = 2048  # of one packed row: two tiles' worth fit in L1
+PLAIN_BLOCK = 128  # columns at a time in `plain_gram`
 PANEL_ROWS = 192  # this many packed rows stay in L2 while the others stream past
 # The blocks of `cross`. A transposed operand is read across its rows, so it wants many short ones.
 LONG_BLOCK, SHORT_BLOCK, MANY_ROWS = 512, 128, 256
@@ -41,8 +42,8 @@ def _address_of_column(A: Operand, column: int) -> int:
 
 
 @kernel
-def gram(A: Operand, B: Operand, weights: Array, columns: Range, like: Array) -> Array:
-    """The lower triangle of `Z W Z.T` over these columns, padded to whole tiles.
+def gram(A: Operand, B: Operand, weights: Array, columns: Range, like: Array, out: Array) -> None:
+    """Add the lower triangle of `Z W Z.T` over these columns to `out`, which has whole tiles.
 
     Z stacks A, B and a row of ones, so one call gives the sums of X, y and all their products.
     The column shift of A serves B too.
@@ -54,7 +55,6 @@ def gram(A: Operand, B: Operand, weights: Array, columns: Range, like: Array) ->
     panel = new_panel(p + k + 1, block, like)
     shift_scale = np.empty((2, round_up(block, PAD)))
     size = len(panel)
-    out = np.zeros((size, size))
     # Memory would idle while the tiles run, so each tile prefetches its share of the next block.
     # That block lies in p pieces of `piece_bytes`, which start `hop` bytes apart.
     piece_bytes = block * A.values.itemsize
@@ -83,7 +83,37 @@ def gram(A: Operand, B: Operand, weights: Array, columns: Range, like: Array) ->
                             piece += 1
                             offset = 0
                     add_tile(out, (i, j), panel, i, panel, j, length)
-    return out
+
+
+@helper
+def _copy_centred(A: Operand, start: int, count: int, roots: Array, panel: Array, row: int) -> None:
+    """What `pack` does, a value at a time."""
+    first = np.uintp(start)
+    for r in range(np.uintp(len(A.row_shift))):
+        shift = A.row_shift[r]
+        for c in range(np.uintp(count)):
+            value = A.values[first + c, r] if A.transposed else A.values[r, first + c]
+            panel[np.uintp(row) + r, c] = (value - shift) * roots[c]
+
+
+@kernel
+def plain_gram(A: Operand, B: Operand, weights: Array, length: int, out: Array) -> None:
+    """As `gram` over all columns, with no column shift. It compiles in a quarter of the time."""
+    ones = len(A.row_shift) + len(B.row_shift)
+    panel = np.empty((round_up(ones + 1, TILE), PLAIN_BLOCK + LANES))
+    roots = panel[ones]
+    for start in range(0, length, PLAIN_BLOCK):
+        count = length - start if length - start < PLAIN_BLOCK else PLAIN_BLOCK
+        for r in range(len(panel)):  # rows of padding, and the end of the last vector of each
+            for c in range(0 if r > ones else count // LANES * LANES, count, LANES):
+                store(panel, (r, c), LANES, splat(0.0))
+        for c in range(count):
+            roots[c] = np.sqrt(weights[np.uintp(start + c)]) if len(weights) else 1.0
+        _copy_centred(A, start, count, roots, panel, 0)
+        _copy_centred(B, start, count, roots, panel, len(A.row_shift))
+        for i in range(0, len(panel), TILE):
+            for j in range(0, i + 1, TILE):
+                add_tile(out, (i, j), panel, i, panel, j, count)
 
 
 @inline

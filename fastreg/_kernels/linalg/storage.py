@@ -75,6 +75,15 @@ def _sparse_locate(X: Compressed, major: int) -> None:
 
 
 @inline
+def vector_dot(a: Array, b: Array) -> float:
+    """`a @ b[:len(a)]`"""
+    sums = splat(0.0)
+    for j in range(0, len(a), LANES):
+        sums = muladd(load(a, j, len(a) - j), load(b, j, len(a) - j), sums)
+    return total(sums)
+
+
+@inline
 def row_dot(matrix: Array, row: int, length: int, vector: Array) -> float:
     """`matrix[row, :length] @ vector[:length]`, on two chains to hide the latency of one."""
     even = splat(0.0)

@@ -9,8 +9,8 @@ refined when that could show, and the route declines when refinement would not c
 
 import numpy as np
 
+from fastreg._kernels.linalg.cholesky import needs_refinement
 from fastreg._kernels.linalg.covariance import explained
-from fastreg._kernels.small import needs_refinement
 from fastreg._planning import tolerances
 from fastreg._planning.tolerances import EPS, FLOAT32_SQUARES, GRAM_ERROR, TINY
 from fastreg._solvers.direct import rank

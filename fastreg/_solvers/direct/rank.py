@@ -31,15 +31,10 @@ class Noise:
 
     @staticmethod
     def of(problem: Problem, centred: Centred, ridge: Array, largest: float) -> "Noise":
-        """`largest` is the top singular value of X, once it is centred and scaled.
-
-        A ridge makes the answer unique, so a penalised column is taken to be stored exactly.
-        """
-        sd = centred.sd
-        centre = centred.centre
-        arithmetic = _vectorised.arithmetic_noise(sd, centre, len(sd))
-        stored = _vectorised.stored_noise(sd, centre, problem.data.rounding, largest)
-        return Noise(arithmetic, arithmetic + stored * (ridge == 0))
+        """`largest` is the top singular value of X, once it is centred and scaled."""
+        columns = centred.sd, centred.centre, len(centred.sd)
+        total = _vectorised.total_noise(*columns, problem.data.rounding, largest, ridge)
+        return Noise(_vectorised.arithmetic_noise(*columns), total)
 
 
 def is_clear(problem: Problem, centred: Centred, ridge: Array, factor: Factor) -> bool:

@@ -1,12 +1,7 @@
-"""The recurrence of preconditioned conjugate gradients, for any positive definite system A.
+"""Preconditioned conjugate gradients on any positive definite system A, a step at a time.
 
-With r the residual, z its preconditioned form and d the direction, a step is
-
-    length = (d @ r) / (d @ A @ d)
-    r -= length * A @ d
-    d = z + (z @ r) / (that before) * d
-
-It costs one product with A. The three users of it differ in their system, and in when they stop.
+The updates are in `_kernels/conjugate.py`, and a step costs one product with A. The three users of
+this differ in their system, and in when they stop.
 """
 
 from collections.abc import Callable
@@ -14,7 +9,8 @@ from collections.abc import Callable
 import numpy as np
 from scipy.linalg import eigvalsh_tridiagonal
 
-from fastreg._types import Array, dot
+from fastreg._kernels import conjugate
+from fastreg._types import Array
 
 
 class ConjugateSteps:
@@ -29,9 +25,10 @@ class ConjugateSteps:
         self._matmul = matmul
         self._precondition = precondition
         self.residual = residual
-        self._direction = precondition(residual)
-        self._squares = [dot(self._direction, residual)]
+        self._direction = np.zeros(len(residual))
+        self._squares: list[float] = []
         self._lengths: list[float] = []
+        self._turn(0.0)
 
     @property
     def count(self) -> int:
@@ -49,17 +46,15 @@ class ConjugateSteps:
     def next(self) -> Array:
         """Take a step, and return what to add to the solution."""
         direction = self._direction
-        product = self._matmul(self._direction)
-        curvature = dot(direction, product)
-        length = dot(direction, self.residual) / curvature if curvature > 0 else 0.0
-        self.residual -= length * product
-        scaled = self._precondition(self.residual)
-        square = dot(scaled, self.residual)
-        previous = self._squares[-1]
-        self._direction = scaled + (square / previous if previous else 0.0) * direction
-        self._squares.append(square)
+        length = conjugate.advance(direction, self._matmul(direction), self.residual)
+        move = length * direction
         self._lengths.append(length)
-        return length * direction
+        self._turn(self._squares[-1])
+        return move
+
+    def _turn(self, before: float) -> None:
+        scaled = self._precondition(self.residual)
+        self._squares.append(conjugate.turn(self._direction, scaled, self.residual, before))
 
     def least_eigenvalue(self) -> float:
         """The least Ritz value: an estimate, from above, of the preconditioned system's least.

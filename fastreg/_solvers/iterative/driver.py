@@ -10,6 +10,7 @@ from fastreg._data.evaluation import Evaluation, Models, Point
 from fastreg._errors import DivergenceError
 from fastreg._kernels import full_batch
 from fastreg._kernels.full_batch import Trace
+from fastreg._kernels.optimality import steps_between_tests
 from fastreg._kernels.penalty import Penalty, penalty_value
 from fastreg._planning import costs
 from fastreg._planning.planner import bounds_by_curvature
@@ -20,8 +21,6 @@ from fastreg._solvers.iterative.stopping import StoppingRule
 from fastreg._solvers.problem import Problem, SolverOptions
 from fastreg._solvers.solution import Solution, Status
 from fastreg._types import Array, dot, reciprocal
-
-LATE_STOP = 8  # stopping is tested at least each time the count has grown by this part of itself
 
 
 @dataclass(frozen=True)
@@ -139,11 +138,12 @@ def _run(run: Iteration, start: Start, limit: int) -> Solution:
     p = start.problem.data.p
     fixed = options.tol == 0
     rule = _stopping_rule(run, options.tol)
+    steps_per_test = int(costs.STOPPING_TEST / run.seconds)
     traces = []
     done = 0
     with Progress(FAMILY[start.route], limit if fixed else None) as progress:
         while done < limit and (fixed or not _judge(run, rule)[0]):
-            count = min(limit - done, limit if fixed else _iterations_between_tests(run, done))
+            count = min(limit - done, limit if fixed else steps_between_tests(done, steps_per_test))
             count = min(count, max(int(costs.TIME_SLICE / run.seconds), 1))
             if not fixed:  # the pieces of the history are copied once, to join them
                 _require_room(options, 2 * (done + count), p)
@@ -167,11 +167,6 @@ def _stopping_rule(run: Iteration, tol: float | None) -> StoppingRule | None:
         return None
     by_curvature = bounds_by_curvature(problem.profile, stops_by_tol=tol != 0)
     return StoppingRule(problem, run.penalty, run.target, tol or run.default_tol, by_curvature)
-
-
-def _iterations_between_tests(run: Iteration, done: int) -> int:
-    """Cheap iterations run in groups, so that testing does not cost more than they do."""
-    return max(done // LATE_STOP, min(int(costs.STOPPING_TEST / run.seconds), done), 1)
 
 
 def _judge(run: Iteration, rule: StoppingRule | None) -> tuple[bool, float]:

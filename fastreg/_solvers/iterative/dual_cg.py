@@ -13,7 +13,7 @@ from collections.abc import Callable
 import numpy as np
 
 from fastreg._data.convert import as_matrix
-from fastreg._kernels.optimality import gap_error
+from fastreg._kernels.optimality import allowed_gap, gap_error
 from fastreg._planning.costs import HEAVY_COLUMNS
 from fastreg._planning.tolerances import CG_ACCURACY, EPS, TRUSTED_ERROR, WOODBURY_RANGE
 from fastreg._runtime.progress import Progress
@@ -21,7 +21,6 @@ from fastreg._solvers.direct.factor import factorise
 from fastreg._solvers.direct.row_space import RowSpace
 from fastreg._solvers.iterative.conjugate_gradient import ConjugateGradients
 from fastreg._solvers.iterative.conjugate_steps import ConjugateSteps
-from fastreg._solvers.iterative.stopping import allowed_gap
 from fastreg._solvers.problem import Problem, SolverOptions
 from fastreg._solvers.solution import Solution, Status
 from fastreg._types import Array, dot

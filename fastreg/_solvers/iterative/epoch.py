@@ -104,15 +104,23 @@ def _schedule(block: Block, epoch: Epoch) -> Schedule:
     if epoch.heavy == np.inf:
         rows = np.flatnonzero(block.weights) if weighted else np.arange(n)
         return Schedule(rows, frozen(block.weights / epoch.mean_weight))
-    weights = block.row_weights() / epoch.mean_weight
-    curvature = weights * block.X.row_norms(epoch.centre, epoch.scale)
-    if not weighted and curvature.max() <= epoch.heavy:
-        return Schedule(np.arange(n), NONE)
-    visits = np.maximum(np.ceil(curvature / epoch.heavy), weights > 0).astype(np.intp)
+    norms = block.X.row_norms(epoch.centre, epoch.scale)
+    given = block.weights / epoch.mean_weight if weighted else None
+    rows, weights = split_heavy_rows(norms, given, epoch.heavy)
+    return Schedule(rows, NONE if weights is None else frozen(weights))
+
+
+def split_heavy_rows(
+    norms: Array, weights: Array | None, heavy: float
+) -> tuple[Array, Array | None]:
+    """The rows to visit, and each row's weight at a visit. Weights average one, or are None."""
+    rows = np.arange(len(norms))
+    if weights is None and norms.max() <= heavy:
+        return rows, None
+    weights = np.ones(len(rows)) if weights is None else weights
+    visits = np.maximum(np.ceil(weights * norms / heavy), weights > 0).astype(np.intp)
     stretch = visits.sum() / max(np.count_nonzero(visits), 1)  # keeps the mean weight at one
-    return Schedule(
-        np.repeat(np.arange(n), visits), frozen(weights * stretch / np.maximum(visits, 1))
-    )
+    return np.repeat(rows, visits), weights * stretch / np.maximum(visits, 1)
 
 
 def _stages(count: int, epoch: Epoch, row_seconds: float) -> Iterator[tuple[slice, float]]:

@@ -18,7 +18,6 @@ from fastreg._solvers.power_method import top_eigenvalue
 from fastreg._solvers.problem import Problem
 from fastreg._types import Array
 
-FIRST_STEP = 0.5  # exact for uncorrelated columns, once they are scaled
 POWER_STEPS = 30
 
 
@@ -41,7 +40,7 @@ class FullBatch(Iteration):
         if not np.isfinite(evaluation).all():
             self.problem.data.require_finite()
         pace = np.zeros(1, kernels.PACE)[0]
-        pace["step"] = settings.step or FIRST_STEP
+        pace["step"] = settings.step or kernels.FIRST_STEP
         points = np.array([self.point.packed] * 3)
         evaluations = np.array([evaluation] * 3)
         self._state = Descent(
@@ -55,7 +54,7 @@ class FullBatch(Iteration):
         """What the compiled loop reads, unless each pass is worth threads or workers."""
         problem = self.problem
         if problem.uses_gram:
-            self.seconds = costs.KERNEL_STEP + 2 * costs.gram_product(problem.data.p)
+            self.seconds = costs.step_on_gram(problem.data.p)
             return WeightedRows(problem.statistics.fused_operand(self.target, self.centre), 1, 1.0)
         if not loops_in_a_kernel(problem.profile):
             return None

@@ -8,14 +8,15 @@ import numpy as np
 
 from fastreg._data.block import Block
 from fastreg._data.evaluation import Evaluation, Point
-from fastreg._kernels.full_batch import momentum
+from fastreg._kernels import svrg
+from fastreg._kernels.full_batch import CURRENT, TRIAL
 from fastreg._kernels.minibatch import Steps
 from fastreg._kernels.penalty import penalty_value
 from fastreg._planning.costs import EPOCH_PASSES
 from fastreg._planning.planner import curvature_stride
 from fastreg._planning.routes import Route
 from fastreg._planning.solver_settings import TEXTBOOK_BATCH, MiniBatch
-from fastreg._planning.tolerances import MINIBATCH_TOL, REFINED
+from fastreg._planning.tolerances import MINIBATCH_TOL
 from fastreg._solvers.iterative.driver import Iteration, Start
 from fastreg._solvers.iterative.epoch import Epoch, EpochState, visit_block
 from fastreg._solvers.iterative.full_batch import raw_curvature
@@ -24,7 +25,6 @@ from fastreg._types import Array, dot
 
 HEAVY = 3  # a row with more than this many times the mean curvature is split over several visits
 DIVERGED = 100  # times the first objective; a stable step never wanders so far
-EXPLODED = 1000  # times the loss: after an epoch so bad, halving the step would not do
 POWER_STEPS = 4
 
 
@@ -125,22 +125,33 @@ class SVRG(_Epochs):
         scales = Point.of(scale, lazy and problem.intercept).packed
         heavy = HEAVY * max(dot(scale, squares), 1.0)
         top = self._top_curvature(scales)
-        batch_size = self.settings.batch_size or self._batch_size(heavy / top)
+        profile = problem.profile
+        columns_per_value = profile.p / max(profile.stored / profile.n, 1.0)
+        batch_size = self.settings.batch_size or svrg_batch_size(
+            profile.n, columns_per_value, heavy / top
+        )
+        self._state = svrg.State(
+            points=np.array([self.point.packed] * 3),
+            evaluations=np.array([super().evaluation().for_kernel()] * 3),
+            steps=np.array([scales * svrg_step(top, heavy, batch_size)] * 3),
+            pace=np.array([0.0, np.inf]),
+        )
+        self.point = Point(self._state.points[CURRENT])
         self.epoch = Epoch(
             start.route,
             self.penalty,
-            Steps(scales / (2 * (top + heavy / batch_size)), self.point.packed, self.point.packed),
+            svrg.steps_of(self._state),
             self.centre,
             batch_size,
             self.mean_weight,
             None,
-            problem.profile.in_memory,
+            profile.in_memory,
             scale,
             heavy,
         )
-        self._previous = self.point, self.evaluation()
-        self._streak = 0  # of epochs with momentum
-        self._gain = np.inf  # of the last epoch
+
+    def evaluation(self) -> Evaluation:
+        return Evaluation.from_kernel(self._state.evaluations[CURRENT])
 
     def _top_curvature(self, scales: Array) -> float:
         problem = self.problem
@@ -154,45 +165,26 @@ class SVRG(_Epochs):
 
         return max(top_eigenvalue(matmul, len(root), POWER_STEPS), 1.0)
 
-    def _batch_size(self, free_rows: float) -> int:
-        """Up to `free_rows`, a larger batch earns a step that is larger in proportion."""
-        profile = self.problem.profile
-        by_step = min(max(free_rows / 4, 16), free_rows, profile.n / 32)  # leaves an epoch 32 steps
-        by_rows = min(profile.n / 4096, 256)  # a long epoch has steps to spare
-        by_update = profile.p / max(profile.stored / profile.n, 1.0)  # repays updating every column
-        return int(max(by_step, by_rows, by_update, 4))
-
     def step(self, count: int) -> None:
+        state = self._state
         for _ in range(count):
-            push = momentum(self._streak)
-            point_before, before = self._previous
-            now = _slopes(self.evaluation())
-            anchor = self.point.packed + push * (self.point.packed - point_before.packed)
-            anchor_slopes = now + push * (now - _slopes(before))  # they are linear in the point
-            self.epoch.steps = Steps(self.epoch.steps.size, anchor, anchor_slopes)
-            trial = self.run_epoch(Point(anchor))
-            self._accept_or_undo(trial, self.evaluate(trial))
-
-    def _accept_or_undo(self, trial: Point, reached: Evaluation) -> None:
-        state = self.evaluation()
-        cost = penalty_value(self.penalty, self.point.coef)
-        # From the two gradients: a difference of losses would lose a small gain to rounding.
-        gain = dot(_slopes(state) + _slopes(reached), trial.packed - self.point.packed)
-        gain += cost - penalty_value(self.penalty, trial.coef)
-        if gain >= -REFINED * cost:
-            self._streak = (
-                self._streak + 1 if gain > self._gain / 10 else 0
-            )  # fast progress needs none
-            self._previous = self.point, state
-            self._gain = gain
-            self.point = trial
-            self._evaluation = reached
-        elif self._streak:  # blame the momentum first, and only then the step
-            self._streak = 0
-        else:
-            self.epoch.steps.size[:] /= 2 if gain > -EXPLODED * state.loss else 8
+            svrg.set_anchor(state)
+            trial = self.run_epoch(Point(state.points[TRIAL]))
+            state.points[TRIAL] = trial.packed
+            state.evaluations[TRIAL] = self.evaluate(trial).for_kernel()
+            svrg.accept_or_undo(state, self.penalty)
 
 
-def _slopes(evaluation: Evaluation) -> Array:
-    """Minus half the gradient of the loss, in the layout of a point."""
-    return Point.of(evaluation.correlation, evaluation.mean_residual).packed
+def svrg_step(top: float, heavy: float, batch_size: int) -> float:
+    """`top` is the largest curvature of all rows together, and `heavy` that of one visit."""
+    return 1 / (2 * (top + heavy / batch_size))
+
+
+def svrg_batch_size(n: int, columns_per_value: float, free_rows: float) -> int:
+    """Up to `free_rows`, a larger batch earns a step that is larger in proportion.
+
+    A batch of `columns_per_value` sparse rows repays updating every column.
+    """
+    by_step = min(max(free_rows / 4, 16), free_rows, n / 32)  # leaves an epoch 32 steps
+    by_rows = min(n / 4096, 256)  # a long epoch has steps to spare
+    return int(max(by_step, by_rows, columns_per_value, 4))

@@ -19,13 +19,6 @@ from fastreg._solvers.direct.factor import Factor, factorise
 from fastreg._solvers.problem import Problem
 from fastreg._types import Array, dot
 
-FACTOR_MARGIN = 1.01  # covers the error of a solve with the factor
-
-
-def allowed_gap(tol: float, objective: float, yy: float) -> float:
-    """What `tol` allows. The second term lets a perfect fit converge."""
-    return tol * (objective + tolerances.TOL_FLOOR * yy)
-
 
 class StoppingRule:
     def __init__(
@@ -53,9 +46,9 @@ class StoppingRule:
         penalty = self._penalty
         y_sd = self._yy**0.5
         objective = loss + penalty_value(penalty, coef)
-        allowed = allowed_gap(self._tol, objective, self._yy) - intercept_gap
+        allowed = optimality.allowed_gap(self._tol, objective, self._yy) - intercept_gap
         error = optimality.gradient_error(coef, sd, y_sd)
-        hidden = optimality.gap_error(dot(np.abs(coef), sd), y_sd)
+        hidden = optimality.hidden_gap(objective, dot(np.abs(coef), sd), y_sd)
         # Coefficients that cancel on a large scale make the gradient too noisy to prove anything.
         legible = error <= tolerances.LEGIBLE_GRADIENT * y_sd
         gap = optimality.duality_gap(penalty, coef, correlation, loss - intercept_gap, sd, 0.0)
@@ -72,7 +65,7 @@ class StoppingRule:
                 met, bound = self._curvature_bound(residuals, allowed, error)
                 met = met and (legible or bound < np.inf)
                 gap = min(gap, bound)
-        proven = gap + intercept_gap + 16 * tolerances.EPS * objective + hidden
+        proven = gap + intercept_gap + hidden
         return bool(met), proven if proven < np.inf else np.nan
 
     @lazy
@@ -96,11 +89,12 @@ class StoppingRule:
         if factor is None:
             return False, np.inf
         step = factor.solve(residuals[None])[0]
-        decrement = FACTOR_MARGIN * abs(dot(step, residuals))
+        decrement = dot(step, residuals)
+        is_small = optimality.FACTOR_MARGIN * abs(decrement) <= allowed
         if not shifted:
-            return decrement <= allowed, (decrement**0.5 + error / factor.smallest) ** 2
+            return is_small, optimality.curvature_gap(decrement, error, factor.smallest)
         # Along a direction that is too flat for the Gram matrix to resolve, any gradient could hide
         # any gain. Solving twice picks out that part of the gradient, which must be only rounding.
         flat_part = self._shift * factor.solve((self._shift * step)[None])[0]
         only_rounding = np.all(np.abs(flat_part) <= tolerances.ESTIMATE_MARGIN * error * self._sd)
-        return decrement <= allowed and bool(only_rounding), np.inf
+        return is_small and bool(only_rounding), np.inf

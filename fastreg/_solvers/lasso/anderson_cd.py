@@ -13,12 +13,12 @@ from fastreg._data.design import ColumnView
 from fastreg._kernels import optimality
 from fastreg._kernels.active_set import EXHAUSTED, OPTIMAL
 from fastreg._kernels.coordinate import DEPTH, SweepState, anderson_sweeps, sweep
+from fastreg._kernels.optimality import allowed_gap
 from fastreg._kernels.penalty import Penalty, penalty_value
 from fastreg._planning import costs
 from fastreg._planning.tolerances import ESTIMATE_MARGIN, SWEEP_SLACK, TINY, UNTHRESHOLDED_SCALE
 from fastreg._runtime import threads
 from fastreg._runtime.thread_limits import serial, thread_count
-from fastreg._solvers.iterative.stopping import allowed_gap
 from fastreg._solvers.lasso.gram_active_set import Batch
 from fastreg._solvers.lasso.semismooth_newton import SemismoothNewton
 from fastreg._types import Array

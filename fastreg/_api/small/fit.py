@@ -1,0 +1,180 @@
+"""One small fit."""
+
+from typing import Any
+
+import numpy as np
+
+from fastreg._api.small import descent
+from fastreg._api.small.problem import NUMBERS, SmallProblem, small_problem
+from fastreg._data.dense import Dense
+from fastreg._data.evaluation import Point
+from fastreg._kernels.small import lasso, least_squares, workspace
+from fastreg._kernels.small.least_squares import HAND_OVER, REFINE
+from fastreg._kernels.small.sweeps import sweep_to_rounding
+from fastreg._kernels.small.workspace import CENTRE, COEF, Outcome
+from fastreg._planning import costs
+from fastreg._planning.planner import SMALL_AND_DENSE, small_route
+from fastreg._planning.routes import FAMILY, Route, describe
+from fastreg._types import Array, frozen, weight_sum
+from fastreg.results import Fit, quickly
+
+ROUTES = {route: describe((route,), SMALL_AND_DENSE) for route in Route}
+_SMALL = Route.SMALL
+_BY_CHOLESKY = ROUTES[Route.SMALL], ROUTES[Route.SMALL_REFINED]  # by the verdict
+
+
+def small_fit(problem: SmallProblem, l1: Any, l2: Any, solver: Any, tol: Any) -> Fit | None:
+    if type(l1) not in NUMBERS or type(l2) not in NUMBERS:
+        return None
+    if (l1 or l2) and not (0 <= l1 < 1e300 and 0 <= l2 < 1e300):
+        return None
+    if tol is not None and not (type(tol) in NUMBERS and 0 < tol < 1):
+        return None
+    route = small_route(problem.n, problem.p, solver, not (l1 or problem.bounded))
+    if route is None:
+        return None
+    work = np.empty(workspace.shape(problem.p))
+    if route is _SMALL:
+        return by_cholesky(problem, work, float(l2))
+    is_ready = problem.fill(work, problem.weights)
+    return _by_iterations(problem, work, route, float(l1), float(l2), tol) if is_ready else None
+
+
+def _by_iterations(
+    problem: SmallProblem, work: Array, route: Route, l1: float, l2: float, tol: float | None
+) -> Fit | None:
+    outcome: Outcome | None
+    if route is Route.SMALL_CD:
+        outcome = sweep_to_rounding(work, problem.p, l1, l2)
+        route = route if outcome[0] else Route.SMALL_ACTIVE_SET
+    elif route is not Route.SMALL_ACTIVE_SET:
+        outcome = descent.iterate(problem, work, route, l1, l2, tol)
+    if route is Route.SMALL_ACTIVE_SET:
+        outcome = _by_active_set(problem, work, l1, l2)
+    if outcome is None:
+        return None
+    converged, n_iter, intercept, loss, penalty, gap = outcome
+    if not (converged and loss >= 0):  # NaN marks a loss that has lost its digits
+        return None
+    fields = {
+        "intercept": intercept,
+        "loss": loss,
+        "objective": loss + penalty,
+        "l1": l1,
+        "l2": l2,
+        "solver": FAMILY[route],
+        "n_iter": n_iter,
+        "passes": 1 + n_iter * (route is Route.SMALL_SVRG),
+        "gap": gap if gap < np.inf else None,
+        "route": ROUTES[route],
+    }
+    return _as_fit(problem, work, fields)
+
+
+def _as_fit(problem: SmallProblem, work: Array, fields: dict[str, Any]) -> Fit:
+    """With the coefficients that a solver left in `work`."""
+    coef: Any = work[COEF, : problem.p].copy()
+    coef.setflags(False)  # the flag `write`, which takes four times as long to pass by name
+    fields["coef"] = coef
+    fields["feature_names"] = problem.feature_names
+    return quickly(Fit, fields)
+
+
+def by_cholesky(problem: SmallProblem, work: Array, l2: float) -> Fit | None:
+    """Least squares or ridge. It leaves its moments and its factor in `work`."""
+    if problem.n * problem.p <= costs.FEW_VALUES:
+        outcome = least_squares.from_few_values(
+            problem.values,
+            problem.by_rows,
+            problem.y,
+            problem.weights,
+            problem.intercept,
+            problem.standardize,
+            problem.columns,
+            work,
+            l2,
+            problem.rounding,
+        )
+    elif problem.fill(work, problem.weights):
+        outcome = least_squares.from_moments(work, problem.p, problem.n, l2, problem.rounding)
+    else:
+        return None
+    verdict, intercept, loss, penalty, rank, condition = outcome
+    if verdict == HAND_OVER:
+        return None
+    if verdict == REFINE:
+        intercept, loss, penalty = _refine(problem, work, l2)
+    fields = {
+        "intercept": intercept,
+        "loss": loss,
+        "objective": loss + penalty,
+        "l2": l2,
+        "passes": 2 if verdict == REFINE else 1,
+        "rank": rank if rank >= 0 else None,
+        "condition": condition if rank >= 0 else None,
+        "route": _BY_CHOLESKY[verdict],
+    }
+    return _as_fit(problem, work, fields)
+
+
+def _refine(problem: SmallProblem, work: Array, l2: float) -> tuple[float, float, float]:
+    values = problem.values
+    p = problem.p
+    step = weight_sum(problem.weights, problem.n), l2, problem.intercept, work
+    if problem.n * p * (p + 20) <= costs.SMALL_ON_ONE_THREAD:
+        return least_squares.refine(values, problem.by_rows, problem.y, problem.weights, *step)
+    X = Dense(values if problem.by_rows else values.T)
+    point = Point(work[COEF, : p + 1])
+    sums = X.evaluate_precisely(frozen(problem.y), frozen(problem.weights), work[CENTRE, :p], point)
+    return least_squares.correct(sums.parts, *step)
+
+
+def unpenalised_are_independent(problem: SmallProblem, work: Array) -> bool:
+    """Else they must share their coefficients at minimum norm, which the general route does."""
+    if problem.unpenalised < 2:
+        return True
+    return (
+        least_squares.from_moments(work, problem.p, problem.n, 0.0, problem.rounding)[0]
+        != HAND_OVER
+    )
+
+
+def _by_active_set(problem: SmallProblem, work: Array, l1: float, l2: float) -> Outcome | None:
+    if not unpenalised_are_independent(problem, work):
+        return None
+    figures = np.empty((lasso.FIGURES, 1))
+    figures[lasso.L1, 0] = l1
+    figures[lasso.L2, 0] = l2
+    if not lasso.path(work, problem.p + 1, True, np.empty((1, problem.p)), figures):
+        return None
+    _, _, intercept, loss, objective, gap, iterations = figures.ravel().tolist()
+    return True, int(iterations), intercept, loss, objective - loss, gap
+
+
+def small_fit_of_each_target(
+    X: Any, Y: Any, weights: Any, penalties: tuple[Any, Any], intercept: Any, solver: Any
+) -> Fit | None:
+    """For a few targets, while that is quicker than the general route."""
+    if not (type(X) is type(Y) is np.ndarray and X.ndim == Y.ndim == 2):
+        return None
+    n, p = X.shape
+    if not 0 < Y.shape[1] * (n * p * (p + 20) + costs.SMALL_CALL) <= costs.SMALL_ON_ONE_THREAD:
+        return None
+    fits = []
+    for y in Y.T:
+        problem = small_problem(X, y, weights, intercept)
+        if problem is None or (fit := small_fit(problem, *penalties, solver, None)) is None:
+            return None
+        fits.append(fit)
+    intercepts, losses, objectives = np.array([(f.intercept, f.loss, f.objective) for f in fits]).T
+    gaps = [fit.gap for fit in fits]
+    joined = {
+        "coef": np.array([fit.coef for fit in fits]).T,
+        "intercept": intercepts,
+        "loss": losses,
+        "objective": objectives,
+        "passes": sum(fit.passes for fit in fits),
+        "n_iter": max(fit.n_iter for fit in fits),
+        "gap": None if None in gaps else np.array(gaps),
+    }
+    return Fit(**vars(fits[0]) | joined)
