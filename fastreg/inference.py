@@ -205,7 +205,9 @@ def _table(estimates: Estimates, robust: str | None, level: float) -> Summary:
     first = 1 + len(fit.coef) - len(estimates.identified)  # one if there is no intercept
     figures = np.empty((FIGURES, len(estimates.identified)))
     quantile = special.stdtrit(dof, (1 + level) / 2)
-    fill_table(fit.intercept, fit.coef, estimates.covariance, quantile, figures)
+    fill_table(
+        fit.intercept, fit.coef, estimates.identified, estimates.covariance, quantile, figures
+    )
     p_values = special.stdtr(dof, figures[TAIL])
     p_values += p_values
     for array in (figures, p_values, estimates.identified, estimates.covariance):

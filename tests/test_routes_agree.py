@@ -101,3 +101,22 @@ def test_a_wide_ridge_path_on_large_offsets_with_no_intercept(seed):
     want = fastreg.fit(X, y, l2=1e-6, intercept=False, solver="qr").coef
     size = np.abs(X).mean(axis=0)
     assert np.linalg.norm((path.coef[1] - want) * size) < 1e-9 * np.linalg.norm(want * size)
+
+
+@pytest.mark.parametrize("unit", [1e-7, 1e7])
+@pytest.mark.parametrize(
+    ("shape", "options"),
+    [
+        ((6000, 2000), {}),
+        ((6000, 2000), {"l2": 1e-4, "penalty_weights": np.arange(2001) > 0}),
+        ((1500, 6000), {}),
+        ((1500, 6000), {"l2": 1e-3}),
+    ],
+)
+def test_conjugate_gradients_take_a_column_in_odd_units(shape, options, unit):
+    X, y = problems.sparse(*shape, density=0.005)
+    X = sp.hstack([unit * X[:, :1], X[:, 1:], X[:, 5:6]])
+    fit, want = (fastreg.fit(A, y, **options) for A in (X, X.toarray()))
+    assert fit.solver == "cg"
+    sd = X.toarray().std(axis=0)
+    assert np.linalg.norm((fit.coef - want.coef) * sd) < 1e-8 * np.linalg.norm(want.coef * sd)

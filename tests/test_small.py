@@ -139,3 +139,38 @@ def test_the_table_equals_that_of_statsmodels(weighted):
     assert table.adjusted_r2 == pytest.approx(want.rsquared_adj)
     usual = general(fastreg.summary, X + 10, y, weights=weights)
     assert (table.condition, table.sigma) == pytest.approx((usual.condition, usual.sigma))
+
+
+DEPENDENT = {
+    "repeated": lambda X: np.c_[X, X[:, 1]],
+    "total": lambda X: np.c_[np.round(64 * X), np.round(64 * X).sum(axis=1)],
+    "dummies": lambda X: np.c_[
+        np.eye(3)[np.arange(len(X)) % 3], X, np.eye(4)[np.arange(len(X)) % 4]
+    ],
+    "scaled and constant": lambda X: np.c_[4 * X[:, 0], np.ones(len(X)), X, X[:, 0]],
+}
+
+
+@pytest.mark.parametrize("change", DEPENDENT.values(), ids=DEPENDENT)
+@pytest.mark.parametrize("weights", [None, np.arange(90) % 5])
+def test_the_core_settles_exactly_dependent_columns(change, weights):
+    X, y = problem(90, 4)
+    X = change(X)
+    table, usual = (
+        fastreg.summary(X, y, weights=weights),
+        general(fastreg.summary, X, y, weights=weights),
+    )
+    assert "compiled core" in table.fit.route
+    assert_near(
+        table.fit.coef, reference(X, y, weights=None if weights is None else 1.0 * weights), 1e-12
+    )
+    assert_near(table.coef, usual.coef, 1e-12)
+    assert (table.fit.rank, table.dof, table.condition) == (usual.fit.rank, usual.dof, np.inf)
+    np.testing.assert_array_equal(table.identified, usual.identified)
+    np.testing.assert_allclose(table.covariance, usual.covariance, 1e-9, 1e-18)
+
+
+def test_a_dependence_that_fails_in_one_light_row_is_none():
+    X, y = problem(90, 4)
+    X = np.c_[X, X[:, 0] + (np.arange(90) == 5)]
+    assert fastreg.fit(X, y, weights=np.where(np.arange(90) == 5, 1e-20, 1)).rank == 5

@@ -11,9 +11,9 @@ import scipy.sparse as sp
 PAUSE = 0.15  # seconds; OpenBLAS's threads spin after a call, and would slow the next contestant
 
 
-def fastest(call, seconds=0.12):
+def fastest(call, seconds=0.12, pause=PAUSE):
     """The best time of as many calls as fit in `seconds`, and at least one."""
-    time.sleep(PAUSE)
+    time.sleep(pause)
     best, end = np.inf, time.perf_counter() + seconds
     while best == np.inf or time.perf_counter() < end:
         start = time.perf_counter()

@@ -8,8 +8,10 @@ import numpy as np
 from fastreg._api.building import build_fit
 from fastreg._api.running import blas_for, warn_of_worst
 from fastreg._inputs.labels import Layout
+from fastreg._planning.routes import Route
+from fastreg._solvers.direct.cholesky import solve_by_factor
 from fastreg._solvers.direct.factor import Factor
-from fastreg._solvers.direct.identification import identified_terms, spans_constant
+from fastreg._solvers.direct.identification import identified_by, spans_constant
 from fastreg._solvers.direct.qr import accurate_factor
 from fastreg._solvers.direct.sandwich import covariance_of_estimates
 from fastreg._solvers.dispatch import solve
@@ -20,7 +22,7 @@ from fastreg.results import Fit
 
 class Estimates(NamedTuple):
     fit: Fit
-    covariance: Array  # of any intercept, and then each coefficient
+    covariance: Array  # of any intercept, and then each coefficient, identified or not
     identified: Array
     n: int
     dof: int
@@ -37,17 +39,20 @@ def estimate(problem: Problem, layout: Layout, robust: str | None) -> Estimates:
 
 def _estimate(problem: Problem, layout: Layout, robust: str | None) -> Estimates:
     n = problem.data.n
-    factor = accurate_factor(problem, 0.0)[0]
+    factor, from_qr = accurate_factor(problem, 0.0)
     if (dof := n - factor.rank - problem.intercept) < 1:
         raise ValueError(
             f"Standard errors need more than the {n} rows that X has, or fewer columns."
         )
-    solution = solve(problem, 0.0, 0.0, SolverOptions())
+    solution = solve_by_factor(problem, problem.centred, 0.0, factor) if from_qr is None else None
+    if solution:
+        solution.ran(Route.CHOLESKY, "the standard errors need the Gram matrix")
+    else:
+        solution = solve(problem, 0.0, 0.0, SolverOptions())
     warn_of_worst([solution])
     rows = slice(not problem.intercept, 1 + layout.p)
-    identified = identified_terms(problem, factor)[rows]
+    identified = identified_by(problem, factor)[rows]
     covariance = covariance_of_estimates(problem, factor, solution, dof, robust)[rows, rows].copy()
-    covariance[~identified] = covariance[:, ~identified] = np.nan
     about_mean = problem.intercept or spans_constant(problem, factor)
     total = problem.statistics.variance[problem.data.p] if about_mean else problem.centred.yy[0]
     return Estimates(

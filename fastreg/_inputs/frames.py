@@ -12,6 +12,8 @@ from fastreg._inputs.labels import as_names, positions
 from fastreg._runtime import memory
 from fastreg._types import Array, Names
 
+SMALL_FRAME = 5000  # values
+
 
 class Table(NamedTuple):
     """Values with a row for each observation, and what else is known of their columns."""
@@ -41,6 +43,8 @@ def _read_pandas(frame: Any, name: str, columns: Sequence[Any] | None) -> Table:
     if (chosen := chosen_columns(names, columns, name)) is not None:
         frame = frame.iloc[:, chosen]
         names = tuple(names[at] for at in chosen)
+    if (values := _own_array(frame)) is not None:
+        return Table(values, names)
     dtypes = frame.dtypes.tolist()
     if any(isinstance(dtype, pd.SparseDtype) for dtype in dtypes):
         return _read_sparse(frame, name, names)
@@ -49,6 +53,16 @@ def _read_pandas(frame: Any, name: str, columns: Sequence[Any] | None) -> Table:
     return _side_by_side(
         (_pandas_numbers(c, name) for _, c in frame.items()), frame.shape, name, names
     )
+
+
+def _own_array(frame: Any) -> Array | None:
+    """The values of a small frame that is one array of numbers. Its dtypes take longer to list."""
+    n, p = frame.shape
+    if not 0 < n * p <= SMALL_FRAME:
+        return None
+    values = frame.to_numpy()
+    is_view = values.dtype.kind in "fiub" and np.may_share_memory(values, frame.to_numpy())
+    return values if is_view else None
 
 
 def _pandas_numbers(column: Any, name: str) -> Array:

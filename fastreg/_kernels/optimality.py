@@ -11,7 +11,7 @@ import numpy as np
 from fastreg._kernels.jit.compile import as_helper, inline, kernel
 from fastreg._kernels.jit.simd import LANES, clamp, load, splat, total
 from fastreg._kernels.penalty import Penalty, clip, cost, soft_threshold
-from fastreg._planning.tolerances import EPS, TOL_FLOOR
+from fastreg._planning.tolerances import EPS, PROVEN_GAP, TIE, TOL_FLOOR
 from fastreg._types import Array
 
 Size = TypeVar("Size", float, Array)
@@ -186,3 +186,9 @@ def allowed_gap(tol: float, objective: float, yy: float) -> float:
 def steps_between_tests(done: int, steps_per_test: int) -> int:
     """Cheap steps run in groups. One test costs as much as `steps_per_test` of them."""
     return max(done // LATE_STOP, max(min(steps_per_test, done), 1))
+
+
+@inline
+def is_proven_tie(curvature: float, l1: float, l2: float, gap: float, objective: float) -> bool:
+    """Tied columns leave the lasso many answers. Any will do, if its gap proves it."""
+    return (curvature < TIE) & (l1 > 0) & (l2 == 0) & (gap <= PROVEN_GAP * objective)

@@ -12,11 +12,16 @@ COEF, SE, T, TAIL, LOW, HIGH = range(FIGURES)
 
 @kernel
 def fill_table(
-    intercept: float, coef: Array, covariance: Array, quantile: float, out: Array
+    intercept: float, coef: Array, identified: Array, covariance: Array, quantile: float, out: Array
 ) -> None:
-    """A column for each row of `covariance`. With one more than `coef`, the intercept leads."""
+    """A column for each row of `covariance`. With one more than `coef`, the intercept leads.
+
+    What is not `identified` gets NaN, in `covariance` too.
+    """
     leading = len(covariance) - len(coef)
     for at in range(len(covariance)):
+        for other in range(0 if identified[at] else len(covariance)):
+            covariance[at, other] = covariance[other, at] = np.nan
         estimate = coef[at - leading] if at >= leading else intercept
         se = np.sqrt(covariance[at, at])
         out[COEF, at] = estimate

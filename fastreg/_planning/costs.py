@@ -47,6 +47,7 @@ CHEAP_TO_REFINE = 10_000  # values of X, up to which double-double passes cost n
 CG_PASSES = 100  # what conjugate gradients are expected to take
 QUICK_DIRECT_SOLVE = 0.02  # under this, no iteration is worth its risk
 UNSCALED_CG_PASSES = 500  # the same where they must end at minimum norm, and so cannot be scaled
+MOST_EXTRA_SOLVES = 4  # by conjugate gradients, one for each column that is set apart
 ELIMINATION_PASSES = 30  # to split dummies into blocks, to check dependences and to refine
 FLOAT32_GRAM_FROM = 256  # columns for each target, from which it repays two more passes
 EIGEN_IN_SOLVES = 10  # an eigendecomposition costs about this many direct solves

@@ -143,8 +143,7 @@ def _plan_elimination(
         return None
     cg = _cg_routes(data, task)[0]
     rest = () if direct_passes == math.inf else direct
-    scaled = task.l2 and task.all_penalised
-    if passes < (costs.CG_PASSES / 2 if scaled else costs.UNSCALED_CG_PASSES) * data.k:
+    if passes < (costs.CG_PASSES / 2 if task.l2 else costs.UNSCALED_CG_PASSES) * data.k:
         most = int(direct_passes) if rest else None
         return Plan((Route.ELIMINATION, cg, *rest), "many columns share no row", max_passes=most)
     reason = f"a direct solve would cost about {passes:,.0f} passes"
@@ -153,7 +152,7 @@ def _plan_elimination(
 
 def _cg_routes(data: Profile, task: Task) -> tuple[Route, ...]:
     primal = Route.ACCURATE_CG if task.tol is None else Route.CG
-    if not (data.wide and task.l2 and task.all_penalised):
+    if not (data.wide and task.l2 and task.unpenalised <= costs.MOST_EXTRA_SOLVES):
         return (primal,)
     # A caller's `max_iter` is spent on one method only.
     return (Route.DUAL_CG, primal) if task.max_iter is None else (Route.DUAL_CG,)
@@ -242,7 +241,7 @@ def _plan_lasso(data: Profile, task: Task, is_path: bool = False) -> Plan:
 
 def _may_use_rough_gram(data: Profile, task: Task) -> bool:
     """For one plain fit on tall dense data, with columns enough to repay the corrections."""
-    plain = task.all_penalised and task.max_iter is None and not task.needs_iterations
+    plain = not task.unpenalised and task.max_iter is None and not task.needs_iterations
     tall = data.in_memory and not data.sparse and data.n > costs.TALL * data.p
     broad = data.p >= costs.ROUGH_GRAM_FROM * data.k * (1 + task.standardize)
     return plain and tall and broad and data.fits(costs.ACTIVE_SET_COPIES * data.p**2)

@@ -41,7 +41,7 @@ class Task(NamedTuple):
     l2: bool = False
     bounds: bool = False
     standardize: bool = False
-    all_penalised: bool = True  # whether no column has a penalty weight of zero
+    unpenalised: int = 0  # columns with a penalty weight of zero
     equally_penalised: bool = True  # whether all columns have the same penalty weight
     n_penalties: int = 1
     tol: float | None = None

@@ -98,6 +98,8 @@ def run_plan(
             solution = solve_accurate_cg(problem, l2, options.max_iter, last_resort=is_last)
         elif route is Route.DUAL_CG:
             solution = solve_dual_cg(problem, l2, options)
+            if solution is None and is_last:
+                solution = solve_accurate_cg(problem, l2, options.max_iter, last_resort=True)
         else:
             solution = iterate(
                 _ITERATIONS[route], route, problem.with_gram(plan.gram), (l1, l2), options

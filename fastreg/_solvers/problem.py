@@ -103,7 +103,7 @@ class Problem:
             l2,
             self.bounds is not None,
             self.standardize,
-            all_penalised=weights is None or bool(weights.all()),
+            unpenalised=0 if weights is None else len(weights) - int(np.count_nonzero(weights)),
             equally_penalised=weights is None or not np.ptp(weights),
             n_penalties=n_penalties,
             tol=options.tol,

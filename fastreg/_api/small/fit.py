@@ -8,8 +8,8 @@ from fastreg._api.small import descent
 from fastreg._api.small.problem import NUMBERS, SmallProblem, small_problem
 from fastreg._data.dense import Dense
 from fastreg._data.evaluation import Point
-from fastreg._kernels.small import lasso, least_squares, workspace
-from fastreg._kernels.small.least_squares import HAND_OVER, REFINE
+from fastreg._kernels.small import dependence, lasso, least_squares, workspace
+from fastreg._kernels.small.least_squares import REFINE, SINGULAR
 from fastreg._kernels.small.sweeps import sweep_to_rounding
 from fastreg._kernels.small.workspace import CENTRE, COEF, Outcome
 from fastreg._planning import costs
@@ -81,7 +81,7 @@ def _as_fit(problem: SmallProblem, work: Array, fields: dict[str, Any]) -> Fit:
 
 
 def by_cholesky(problem: SmallProblem, work: Array, l2: float) -> Fit | None:
-    """Least squares or ridge. It leaves its moments and its factor in `work`."""
+    """Least squares or ridge. It leaves its factor in `work`, and any dependence in `problem`."""
     if problem.n * problem.p <= costs.FEW_VALUES:
         outcome = least_squares.from_few_values(
             problem.values,
@@ -99,11 +99,15 @@ def by_cholesky(problem: SmallProblem, work: Array, l2: float) -> Fit | None:
         outcome = least_squares.from_moments(work, problem.p, problem.n, l2, problem.rounding)
     else:
         return None
+    if outcome[0] == SINGULAR and l2 == 0 and _set_dependent_aside(problem, work):
+        outcome = least_squares.from_moments(work, problem.p, problem.n, l2, problem.rounding)
     verdict, intercept, loss, penalty, rank, condition = outcome
-    if verdict == HAND_OVER:
+    if verdict > REFINE:
         return None
     if verdict == REFINE:
         intercept, loss, penalty = _refine(problem, work, l2)
+    if problem.null is not None:
+        intercept += dependence.share_out(work, problem.null)
     fields = {
         "intercept": intercept,
         "loss": loss,
@@ -115,6 +119,15 @@ def by_cholesky(problem: SmallProblem, work: Array, l2: float) -> Fit | None:
         "route": _BY_CHOLESKY[verdict],
     }
     return _as_fit(problem, work, fields)
+
+
+def _set_dependent_aside(problem: SmallProblem, work: Array) -> bool:
+    if problem.p > costs.FEW_COLUMNS:
+        return False
+    null = np.empty((problem.p, problem.p))
+    count = dependence.set_aside(problem.values, problem.by_rows, problem.weights, work, null)
+    problem.null = null[:count] if count else None
+    return count > 0
 
 
 def _refine(problem: SmallProblem, work: Array, l2: float) -> tuple[float, float, float]:
@@ -134,8 +147,7 @@ def unpenalised_are_independent(problem: SmallProblem, work: Array) -> bool:
     if problem.unpenalised < 2:
         return True
     return (
-        least_squares.from_moments(work, problem.p, problem.n, 0.0, problem.rounding)[0]
-        != HAND_OVER
+        least_squares.from_moments(work, problem.p, problem.n, 0.0, problem.rounding)[0] <= REFINE
     )
 
 

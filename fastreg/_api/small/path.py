@@ -108,7 +108,8 @@ def small_fold_errors(
     for fold in range(folds.count):
         if not (problem.fill(work, train[fold]) and unpenalised_are_independent(problem, work)):
             return None
-        if not lasso.path(work, problem.p + 1, False, coefs, figures):
+        solve = partial(lasso.path, work, problem.p + 1)
+        if not (solve(False, coefs, figures) or solve(True, coefs, figures)):  # ties need the gaps
             return None
         data = problem.values, problem.by_rows, problem.y, test[fold]
         lasso.held_out_errors(*data, work, coefs, errors[fold])

@@ -40,6 +40,7 @@ class SmallProblem:
     columns = PLAIN_COLUMNS  # the penalty weights and bounds
     bounded = False
     unpenalised = 0  # columns
+    null: Array | None = None  # rows that span the dependences among them, once those are found
 
     @property
     def rows(self) -> int:
@@ -138,7 +139,8 @@ def _from_frame(frame: Any, y: Any, weights: Any, intercept: Any) -> SmallProble
     n, p = getattr(frame, "shape", (None, 0)) if hasattr(frame, "__array__") else (None, 0)
     if type(n) is not int or not may_be_small(n, p) or getattr(y, "ndim", 1) != 1 or is_frame(y):
         return None
-    require_same_rows(X=frame, y=y, weights=weights)
+    if type(y) is not np.ndarray or weights is not None:
+        require_same_rows(X=frame, y=y, weights=weights)
     X, names, rounding = read_frame(frame, "X")
     if type(X) is not np.ndarray or (
         rounding is not None and rounding.max() != rounding_of(X.dtype)

@@ -7,7 +7,7 @@ from fastreg._kernels.active_set import OPTIMAL, REPORT, STATE, ActiveSet, Limit
 from fastreg._kernels.jit.aligned import round_up
 from fastreg._kernels.jit.compile import allocating, as_helper, kernel
 from fastreg._kernels.jit.simd import LANES, load, muladd, splat, store
-from fastreg._kernels.optimality import gap_error
+from fastreg._kernels.optimality import gap_error, is_proven_tie
 from fastreg._kernels.penalty import Penalty, clip
 from fastreg._kernels.small.workspace import (
     CENTRE,
@@ -87,15 +87,17 @@ def path(work: Array, most_features: int, with_gaps: bool, coefs: Array, figures
             size += abs(coef[j]) * w.sd[j]
             l1_cost += weights.l1_weights[j] * abs(coef[j])
             l2_cost += weights.l2_weights[j] * coef[j] * coef[j]
-        is_sound = report["outcome"] == OPTIMAL and report["curvature"] > LEAST_CURVATURE
-        if not (is_sound and is_legible(w, coef, report["loss"])):
-            return 0
+        l1 = figures[L1, at]
+        l2 = figures[L2, at]
+        objective = report["loss"] + l1 * l1_cost + l2 * l2_cost
         gap = report["gap"] + gap_error(size, w.y_sd)
+        curvature = report["curvature"]
+        is_sound = curvature > LEAST_CURVATURE or is_proven_tie(curvature, l1, l2, gap, objective)
+        if not (report["outcome"] == OPTIMAL and is_sound and is_legible(w, coef, report["loss"])):
+            return 0
         figures[INTERCEPT, at] = best_intercept(work, coef)
         figures[LOSS, at] = report["loss"]
-        figures[OBJECTIVE, at] = (
-            report["loss"] + figures[L1, at] * l1_cost + figures[L2, at] * l2_cost
-        )
+        figures[OBJECTIVE, at] = objective
         figures[GAP, at] = gap if gap < np.inf else np.nan
         figures[ITERATIONS, at] = report["iterations"]
     return done if done == count or (done and reports[done - 1]["support"] >= most_features) else 0

@@ -28,7 +28,7 @@ from fastreg._planning.tolerances import (
 )
 from fastreg._types import Array
 
-SOLVED, REFINE, HAND_OVER = range(3)  # the verdicts
+SOLVED, REFINE, SINGULAR, HAND_OVER = range(4)  # the verdicts
 
 # The verdict, intercept, loss and penalty; and X's rank and condition, or a rank of -1 if unknown.
 Solved = tuple[int, float, float, float, int, float]
@@ -94,7 +94,7 @@ def from_moments(work: Array, p: int, n: int, l2: float, rounding: float) -> Sol
         smallest, largest = factor(w, l2, rounding)
         ridged = largest / smallest
     if not ridged < ONE_STEP_CONDITION:
-        return HAND_OVER, 0.0, 0.0, 0.0, 0, 0.0
+        return SINGULAR, 0.0, 0.0, 0.0, 0, 0.0
 
     rank = 0
     for j in range(p):
@@ -203,3 +203,4 @@ def covariance_of_estimates(work: Array, variance: float, out: Array, scaled: Ar
         for j in range(i + 1):
             scaled[i, j] = work[i, j] * w.scale[i] * w.scale[j]
             out[1 + j, 1 + i] = out[1 + i, 1 + j]
+        scaled[i, i] = 1.0

@@ -26,7 +26,7 @@ from fastreg._types import Array
 def solve_cholesky(problem: Problem, l2: float) -> Solution | None:
     problem = problem.with_gram()
     factor = cholesky_factor(problem, l2)
-    return _solve(problem, problem.centred, l2, factor) if factor else None
+    return solve_by_factor(problem, problem.centred, l2, factor) if factor else None
 
 
 def float32_moments(problem: Problem) -> Centred | None:
@@ -47,7 +47,7 @@ def solve_cholesky_float32(problem: Problem, l2: float) -> Solution | None:
     factor = _definite_factor(problem, centred, problem.ridge(l2), tolerances.FLOAT32_GRAM_ERROR)
     if factor is None or not factor.error < tolerances.QUICKLY_REFINABLE_ERROR:
         return None
-    return _solve(problem, centred, l2, factor)
+    return solve_by_factor(problem, centred, l2, factor)
 
 
 def cholesky_factor(problem: Problem, l2: float) -> Factor | None:
@@ -66,7 +66,9 @@ def _definite_factor(
     return factor if factor and rank.is_refinable(problem, centred, ridge, factor) else None
 
 
-def _solve(problem: Problem, centred: Centred, l2: float, factor: Factor) -> Solution | None:
+def solve_by_factor(
+    problem: Problem, centred: Centred, l2: float, factor: Factor
+) -> Solution | None:
     data = problem.data
     ridge = problem.ridge(l2)
     targets = np.arange(data.k)

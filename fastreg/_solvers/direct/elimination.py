@@ -23,8 +23,6 @@ from fastreg._solvers.problem import Problem
 from fastreg._solvers.solution import Solution
 from fastreg._types import Array, reciprocal
 
-ROUNDING_OF_NULL = 1e-9  # of a null vector's largest item, in scaled units
-
 
 def solve_by_elimination(problem: Problem, l2: float) -> Solution | None:
     centred = problem.centred
@@ -117,7 +115,7 @@ def _null_basis(problem: Problem, ridge: Array, system: _System, noise: Noise) -
     exact = Noise(noise.arithmetic, noise.arithmetic)
     # Left in, a term of mere rounding would let a column of tiny units pull the answer far away.
     sizes = np.abs(null) * problem.centred.sd
-    is_rounding = sizes < ROUNDING_OF_NULL * sizes.max(axis=1, keepdims=True)
+    is_rounding = sizes < tolerances.ROUNDING_OF_NULL * sizes.max(axis=1, keepdims=True)
     null[is_rounding] = 0.0
 
     def solve(right: Array) -> Array:

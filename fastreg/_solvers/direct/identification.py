@@ -14,24 +14,31 @@ from fastreg._types import Array
 CLEARLY = 100  # times its noise: a combination's constant term that is taken to be real
 
 
-def identified_terms(problem: Problem, factor: Factor) -> Array:
-    """For the intercept and each column: whether no dependence can change its coefficient.
+def identified_terms(null: Array, sd: Array, centre: Array, noise: Array) -> Array:
+    """For the intercept and each column: whether no row of `null` can change its coefficient.
 
     A constant column beside the intercept takes the blame alone, and leaves the intercept as it is.
     """
+    sizes = np.abs(null)
+    identified = np.empty(len(sd) + 1, bool)
+    identified[1:] = (sd > 0) & (sizes.sum(axis=0) == 0)
+    # A dependence among centred columns involves the intercept too, unless their means obey it.
+    identified[0] = not np.count_nonzero(np.abs(null @ centre) > CLEARLY * (sizes @ noise))
+    return identified
+
+
+def identified_by(problem: Problem, factor: Factor) -> Array:
+    """The same, for the dependence that a factor has found."""
     centred = problem.centred
-    identified = centred.sd > 0
-    moves_intercept = False
-    if factor.dependence:
-        columns = factor.dependence.columns
-        T = factor.dependence.combination
-        identified[columns] = identified[factor.basic[T.any(axis=1)]] = False
-        # A dependence among centred columns involves the intercept too, unless their means obey it.
-        constant = centred.centre[columns] - centred.centre[factor.basic] @ T
-        noise = Noise.of(problem, centred, problem.ridge(0), factor.largest).total
-        is_real = np.abs(constant) > CLEARLY * (noise[columns] + noise[factor.basic] @ np.abs(T))
-        moves_intercept = (is_real & T.any(axis=0)).any()
-    return np.append(not moves_intercept, identified)
+    sd = centred.sd.copy()
+    null = np.empty((0, problem.data.p))
+    if dependence := factor.dependence:
+        null = np.zeros((len(dependence.columns), problem.data.p))
+        null[:, factor.basic] = -dependence.combination.T
+        null[np.arange(len(null)), dependence.columns] = dependence.combination.any(axis=0)
+        sd[dependence.columns] = 0.0  # one that depends on no others is constant
+    noise = Noise.of(problem, centred, problem.ridge(0), factor.largest).total
+    return identified_terms(null, sd, centred.centre, noise)
 
 
 def spans_constant(problem: Problem, factor: Factor) -> bool:

@@ -16,9 +16,15 @@ from typing import NamedTuple
 import numpy as np
 
 from fastreg._lazy import lazy
-from fastreg._planning import tolerances
 from fastreg._planning.costs import DIRECT_COPIES
-from fastreg._planning.tolerances import DUAL_CANCELLATION, DUAL_REFINED, EPS, TEN_DIGITS, TINY
+from fastreg._planning.tolerances import (
+    DUAL_CANCELLATION,
+    DUAL_REFINED,
+    EPS,
+    HEAVY_COLUMN,
+    TEN_DIGITS,
+    TINY,
+)
 from fastreg._runtime import memory
 from fastreg._solvers.direct.rank import Noise
 from fastreg._solvers.direct.refinement import relative_size, repeat_until_settled
@@ -36,7 +42,9 @@ class Duals(NamedTuple):
 
 
 class RowSpace:
-    def __init__(self, problem: Problem, penalised: bool, most_heavy: int) -> None:
+    def __init__(
+        self, problem: Problem, penalised: bool, most_heavy: int, heavy: float = HEAVY_COLUMN
+    ) -> None:
         """If not `penalised`, S is one, which gives the coefficients of minimum norm.
 
         If more columns than `most_heavy` are heavy, they all stay in the matrix.
@@ -54,7 +62,7 @@ class RowSpace:
         if self._unpenalised:
             is_apart[self._unpenalised.redundant] = False
         if most_heavy > 0:
-            is_heavy = _is_heavy(self.scale * centred.sd**2, self.A.n)
+            is_heavy = _is_heavy(self.scale * centred.sd**2, self.A.n, heavy)
             is_apart |= is_heavy & (np.count_nonzero(is_heavy) <= most_heavy)
         self.apart = np.flatnonzero(is_apart)
         self.apart_weights = weights[self.apart]
@@ -151,10 +159,10 @@ class RowSpace:
         return self._unpenalised.share_out(solution, targets) if self._unpenalised else solution
 
 
-def _is_heavy(sizes: Array, n: int) -> Array:
-    """Which columns dwarf the typical eigenvalue that all but the n largest would give."""
+def _is_heavy(sizes: Array, n: int, heavy: float) -> Array:
+    """Which columns are `heavy` times the typical eigenvalue of all but the n largest."""
     if len(sizes) <= n:
         return np.zeros(len(sizes), bool)
     lighter = np.partition(sizes, -n)[: 1 - n or None]
     typical = max(lighter[-1], lighter.sum() / n)
-    return np.asarray(sizes > tolerances.HEAVY_COLUMN * (typical or np.inf))
+    return np.asarray(sizes > heavy * (typical or np.inf))

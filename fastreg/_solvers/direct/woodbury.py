@@ -38,6 +38,10 @@ class Woodbury:
         error = EPS * (self.condition + of_m * np.sqrt(self.condition))
         self.is_sound = clear & (error < TEN_DIGITS)
 
+    def coefficients(self, right: Array) -> Array:
+        """`C⁻¹ @ right`, for the first system."""
+        return np.asarray(self._root[0].T @ (self._root[0] @ right)) if len(right) else right
+
     def complete(self, right: Array, solved: Array) -> Duals:
         """The solutions for the rows of `right`, given `solved = right @ M`.
 

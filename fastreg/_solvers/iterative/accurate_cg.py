@@ -17,8 +17,17 @@ import numpy as np
 from fastreg._data.evaluation import Point
 from fastreg._kernels.optimality import gap_error
 from fastreg._planning import tolerances
-from fastreg._planning.tolerances import CG_ACCURACY, CG_DRIFT, CG_RESOLUTION, EPS
+from fastreg._planning.costs import MOST_EXTRA_SOLVES
+from fastreg._planning.tolerances import (
+    CG_ACCURACY,
+    CG_DRIFT,
+    CG_RESOLUTION,
+    EPS,
+    ODD_UNITS,
+    TRUSTED_ERROR,
+)
 from fastreg._runtime.progress import Progress
+from fastreg._solvers.direct.unpenalised import Unpenalised
 from fastreg._solvers.iterative.conjugate_gradient import ConjugateGradients
 from fastreg._solvers.iterative.conjugate_steps import ConjugateSteps
 from fastreg._solvers.problem import Problem
@@ -31,38 +40,84 @@ MOST_ROUNDS = 3
 def solve_accurate_cg(
     problem: Problem, l2: float, max_iter: int | None, last_resort: bool
 ) -> Solution:
-    """Without a ridge on every column no scaling is used, so the answer is that of minimum norm.
-
-    `last_resort` says that no direct solver can take over.
-    """
+    """`last_resort` says that no direct solver can take over."""
     most_condition = (
         tolerances.CG_USABLE_CONDITION if last_resort else tolerances.CG_SOUND_CONDITION
     )
     limit = ConjugateGradients.default_max_iter if max_iter is None else max_iter
-    system = _System(problem, l2, most_condition)
     with Progress("cg", None) as progress:
-        parts = [system.solve(target, limit, progress) for target in range(problem.data.k)]
+        odd = _in_odd_units(problem) if l2 == 0 else np.empty(0, np.intp)
+        system = _System(problem, l2, most_condition, odd)
+        null = system.null_vectors(limit, progress)
+        if null is None:
+            system = _System(problem, l2, most_condition, odd[:0])
+        parts = [system.solve(target, null, limit, progress) for target in range(problem.data.k)]
     return Solution.stack(parts)
 
 
+def _in_odd_units(problem: Problem) -> Array:
+    """The columns in far other units than the rest, if few. Wide data can do without small ones."""
+    sd = problem.centred.sd
+    typical = np.median(sd[sd > 0]) if sd.any() else 0.0
+    is_small = (sd > 0) & (sd < typical / ODD_UNITS) & (not problem.profile.wide)
+    odd = np.flatnonzero(is_small | (sd > ODD_UNITS * typical))
+    return odd if len(odd) <= MOST_EXTRA_SOLVES else odd[:0]
+
+
+def _may_scale(problem: Problem, l2: float) -> bool:
+    """Whether there is only one answer; and on wide data, a ridge that bounds the error."""
+    if l2 == 0 or problem.profile.wide:
+        return bool(problem.ridge(l2).all())
+    unpenalised = Unpenalised(problem, None)
+    return unpenalised.well_conditioned and len(unpenalised.redundant) == 0
+
+
 class _System:
-    def __init__(self, problem: Problem, l2: float, most_condition: float) -> None:
+    """Scaled steps end at the least scaled norm. So if there may be many answers, none are scaled.
+
+    The exception is a few `odd` columns, for which `null_vectors` then corrects.
+    """
+
+    def __init__(self, problem: Problem, l2: float, most_condition: float, odd: Array) -> None:
         self.problem = problem
         self.centred = problem.centred
         self.ridge = problem.ridge(l2)
         self.matmul = partial(problem.normal_matmul, self.ridge)
-        live = self.centred.sd > 0
-        self.to_unit_diagonal = np.where(live, 1 / (self.centred.sd**2 + self.ridge), 0.0)
-        self.scale = self.to_unit_diagonal if self.ridge.all() else live * 1.0
+        self.odd = odd
+        sd = self.centred.sd
+        live = sd > 0
+        self.to_unit_diagonal = np.where(live, 1 / (sd**2 + self.ridge), 0.0)
+        self.scale = self.to_unit_diagonal if _may_scale(problem, l2) else live * 1.0
+        if len(odd):
+            self.scale[odd] = (np.median(sd[live]) / sd[odd]) ** 2
         self.metric = np.where(live, 1 / self.scale, 0.0)
         # The lower bound on λ that the ridge gives, and the least λ that is allowed without one.
         self.floor = float((self.ridge * self.scale).min(where=live, initial=1.0))
-        self.least_allowed = float((self.scale * self.centred.sd**2).max()) / most_condition
+        self.least_allowed = float((self.scale * sd**2).max()) / most_condition
+
+    def null_vectors(self, max_iter: int, progress: Progress) -> Array | None:
+        """For each odd column that depends on others, the nearest null vector to its unit vector.
+
+        The answer of minimum norm differs from ours by a combination of those. None means that
+        they cannot be trusted, as where a column of tiny units has a huge coefficient.
+        """
+        null = np.zeros((len(self.odd), len(self.scale)))
+        for vector, column in zip(null, self.odd, strict=True):
+            vector[column] = self.scale[column] ** 0.5
+            steps = ConjugateSteps(self.matmul, self.scale.__mul__, -self.matmul(vector))
+            while steps.norm > CG_RESOLUTION * steps.first_norm:
+                if steps.count == max_iter:
+                    return None
+                vector += steps.next()
+                progress.advance()
+        is_dependent = np.array([self._norm(vector) > TRUSTED_ERROR for vector in null], bool)
+        null[:, self.odd[~is_dependent]] = 0.0
+        return None if (self.scale[self.odd[is_dependent]] > 1).any() else null[is_dependent]
 
     def _norm(self, coef: Array) -> float:
         return float(np.sqrt(dot(self.metric * coef, coef)))
 
-    def solve(self, target: int, max_iter: int, progress: Progress) -> Solution:
+    def solve(self, target: int, null: Array | None, max_iter: int, progress: Progress) -> Solution:
         coef = np.zeros(self.problem.data.p)
         done = 0
         least = np.inf
@@ -90,6 +145,8 @@ class _System:
                 break
             residual = self._precise_residual(target, coef)
             noise = 0.0
+        if null is not None and len(null):
+            coef -= np.linalg.lstsq(null.T, coef)[0] @ null
         return self._result(target, coef, done, done < max_iter and accurate and resolved)
 
     def _square(self, residual: Array) -> float:

@@ -5,7 +5,7 @@
 A step is one read of X. With r the residual of that system, `norm(r)**2` is the duality gap, and
 `norm(r) / (2 * sqrt(l2))` bounds the error of the coefficients in the penalty's norm. In this space
 a preconditioner can hold what slows the method on count data: rows of very different sizes, and a
-few columns far heavier than the rest. Every column must be penalised.
+few columns far heavier than the rest. Each column that `row_space` sets apart costs one more solve.
 """
 
 from collections.abc import Callable
@@ -14,36 +14,58 @@ import numpy as np
 
 from fastreg._data.convert import as_matrix
 from fastreg._kernels.optimality import allowed_gap, gap_error
-from fastreg._planning.costs import HEAVY_COLUMNS
-from fastreg._planning.tolerances import CG_ACCURACY, EPS, TRUSTED_ERROR, WOODBURY_RANGE
+from fastreg._planning.costs import HEAVY_COLUMNS, MOST_EXTRA_SOLVES
+from fastreg._planning.tolerances import (
+    CG_ACCURACY,
+    DROWNING_COLUMN,
+    EPS,
+    TRUSTED_ERROR,
+    WOODBURY_RANGE,
+)
 from fastreg._runtime.progress import Progress
 from fastreg._solvers.direct.factor import factorise
-from fastreg._solvers.direct.row_space import RowSpace
+from fastreg._solvers.direct.row_space import Duals, RowSpace
+from fastreg._solvers.direct.woodbury import Woodbury
 from fastreg._solvers.iterative.conjugate_gradient import ConjugateGradients
 from fastreg._solvers.iterative.conjugate_steps import ConjugateSteps
 from fastreg._solvers.problem import Problem, SolverOptions
 from fastreg._solvers.solution import Solution, Status
-from fastreg._types import Array, dot
+from fastreg._types import Array, dot, row_dots
 
 
-def solve_dual_cg(problem: Problem, l2: float, options: SolverOptions) -> Solution:
+def solve_dual_cg(problem: Problem, l2: float, options: SolverOptions) -> Solution | None:
     """With a `tol` it stops on the objective, and otherwise on the coefficients."""
-    space = RowSpace(problem, penalised=True, most_heavy=0)
+    space = RowSpace(problem, True, MOST_EXTRA_SOLVES, heavy=DROWNING_COLUMN)
     limit = ConjugateGradients.default_max_iter if options.max_iter is None else options.max_iter
     precondition = _preconditioner(space, l2)
 
     def matmul(dual: Array) -> Array:
         return space.A.row_gram_matmul(space.scale, dual) + l2 * dual
 
-    parts = []
-    for target, y in enumerate(space.targets):
+    def solve(y: Array, tol: float | None) -> tuple[Array, ConjugateSteps]:
         steps = ConjugateSteps(matmul, precondition, y.copy())
         dual = np.zeros(len(y))
         with Progress("cg", None) as progress:
-            while steps.count < limit and not _is_met(y, dual, steps.residual, l2, options.tol):
+            while steps.count < limit and not _is_met(y, dual, steps.residual, l2, tol):
                 dual += steps.next()
                 progress.advance()
-        parts.append(_result(space, target, dual, steps, l2, options.tol))
+        return dual, steps
+
+    # The columns H that are apart join as in `woodbury`. Their part of y is taken off first, so
+    # that the steps resolve the rest of it.
+    H = space.apart_columns
+    solved = np.array([solve(column, None)[0] for column in H]).reshape(H.shape)
+    woodbury = Woodbury(space, H, solved[None], np.ones(1))
+    if not woodbury.is_sound[0]:
+        return None
+    parts = []
+    for target, y in enumerate(space.targets):
+        apart = woodbury.coefficients(row_dots(solved, y))
+        rest = y - row_dots(H.T, apart)
+        dual, steps = solve(rest, options.tol)
+        change = woodbury.coefficients(row_dots(H, dual) - space.apart_weights * apart)
+        duals = Duals((dual - row_dots(solved.T, change))[None], (apart + change)[None])
+        parts.append(_result(space, target, rest, duals, steps, l2, options.tol))
     return Solution.stack(parts)
 
 
@@ -57,14 +79,19 @@ def _is_met(y: Array, dual: Array, residual: Array, l2: float, tol: float | None
 
 
 def _result(
-    space: RowSpace, target: int, dual: Array, steps: ConjugateSteps, l2: float, tol: float | None
+    space: RowSpace,
+    target: int,
+    y: Array,
+    duals: Duals,
+    steps: ConjugateSteps,
+    l2: float,
+    tol: float | None,
 ) -> Solution:
-    y = space.targets[target]
-    coef = space.A.rmatmul(dual[None]) * space.scale
-    residual = y - space.A.matmul(coef)[0]
-    solution = Solution.direct(
-        coef, space.problem.intercepts(coef, target), np.array([dot(residual, residual)])
-    )
+    """`y` is the part of the target that the steps solved for."""
+    dual = duals.dual[0]
+    coef = space.coefficients(duals)
+    residual = space.targets[target] - space.A.matmul(coef)[0]
+    solution = space.solution(coef, np.array([dot(residual, residual)]), np.array([target]))
     # The recurrence cannot see rounding, so the true residual must agree, within a factor of two.
     true_residual = residual - l2 * dual
     gap = dot(true_residual, true_residual)

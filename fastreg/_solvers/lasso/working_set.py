@@ -10,6 +10,8 @@ The solutions up to the first violation are final, and the next round starts fro
 whole Gram matrix is cheap, the working set is all columns, and steps 1 and 3 fall away.
 """
 
+from typing import Any
+
 import numpy as np
 
 from fastreg._data.evaluation import Evaluation
@@ -224,12 +226,11 @@ class WorkingSet:
         """Hand the solutions that the Gram matrix may be too coarse for to QR."""
         curvature = reports["curvature"]
         doubtful = (reports["outcome"] == OPTIMAL) & (curvature < tolerances.LEAST_CURVATURE)
-        # Tied columns leave the lasso many answers. Any will do, if the gap proves it.
         if np.count_nonzero(doubtful) and self._unpenalised.well_conditioned:
             cost = l1 * row_dots(np.abs(solution.coef), self._problem.penalty_shape.l1_weights)
-            proven = solution.gap <= tolerances.PROVEN_GAP * (solution.loss + cost)
-            doubtful &= ~((curvature < tolerances.TIE) & (l1 > 0) & (l2 == 0) & proven)
-        # So does a perfect fit on more columns than the rows can tell apart.
+            is_tie: Any = optimality.is_proven_tie  # from Python, it takes arrays
+            doubtful &= ~is_tie(curvature, l1, l2, solution.gap, solution.loss + cost)
+        # A perfect fit on more columns than the rows can tell apart is one of many, too.
         if np.count_nonzero(doubtful):
             spare = reports["support"] + self._problem.intercept > self._problem.data.n
             perfect = solution.loss <= (tolerances.TEN_DIGITS * self._y_sd) ** 2
