@@ -225,6 +225,7 @@ CASES = {
     "sparse_ridge": Case(call("fit", l2=1e-3), SPARSE, "csr"),
     "tall_sparse_ridge": Case(call("fit", l2=1e-3), ((8000, 4000),), "csr", "ACCURATE_CG"),
     "wide_sparse_ridge": Case(call("fit", l2=1e-3), ((3000, 8000),), "csr", "DUAL_CG"),
+    "sparse_ridge_path": Case(call("path", l2="auto"), ((1500, 4000),), "csr", "SHIFTED_CG"),
     "sparse_path": Case(call("path", min_ratio=0.2), SPARSE, "csc"),
     "broad_lasso": Case(call("fit", l1=0.01), ((3000, 200), BROAD), route="ROUGH_GRAM"),
     "dummies": Case(dummies, ((20_000, 1),), route="ELIMINATION"),

@@ -120,3 +120,15 @@ def test_conjugate_gradients_take_a_column_in_odd_units(shape, options, unit):
     assert fit.solver == "cg"
     sd = X.toarray().std(axis=0)
     assert np.linalg.norm((fit.coef - want.coef) * sd) < 1e-8 * np.linalg.norm(want.coef * sd)
+
+
+@pytest.mark.parametrize("shape", [(4000, 1200), (1400, 4000)])
+@pytest.mark.parametrize("options", [{}, {"standardize": True}, {"intercept": False}])
+def test_a_sparse_ridge_path_from_one_run_of_conjugate_gradients(shape, options):
+    X, y = problems.sparse(*shape, density=0.01)
+    options = options | {"l2": [1e-12, 1, 1e-3, 0], "weights": np.arange(len(y)) % 7}
+    path, want = (fastreg.path(A, y, **options) for A in (X, X.toarray()))
+    assert path.route.startswith("one run of conjugate gradients")
+    for at in range(3):
+        assert_near(path.coef[at], want.coef[at], 1e-9)
+    assert_near(path.loss, want.loss, 1e-10)

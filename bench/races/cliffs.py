@@ -27,7 +27,9 @@ from .. import problems
 from .common import fastest
 
 MOST_RATIO = 3
-ACCURACY = 1e-6  # of var(y): how far a rival's objective may be above ours
+# Of var(y): how far a rival's objective may be above ours. For a linear system that leaves six
+# digits in its coefficients, where ours have at least eight.
+LASSO_ACCURACY, SYSTEM_ACCURACY = 1e-6, 1e-12
 
 
 @dataclass(frozen=True)
@@ -83,12 +85,13 @@ class Job:
     def is_as_good(self, coef, fit):
         if self.call in ("cv", "loo"):
             return True  # their folds and penalties differ a little, so only the time is compared
+        accuracy = LASSO_ACCURACY if fit.l1 else SYSTEM_ACCURACY
         coef = coef.reshape(fit.coef.shape).astype(float)
         residuals = self.y - np.asarray(self.X @ coef)
         residuals -= 0 if self.non_negative else residuals.mean(axis=0)
         penalty = fit.l1 * np.abs(coef).sum(axis=0) + fit.l2 * (coef**2).sum(axis=0)
         return np.all(
-            (residuals**2).mean(axis=0) + penalty - fit.objective < ACCURACY * self.y.var()
+            (residuals**2).mean(axis=0) + penalty - fit.objective < accuracy * self.y.var()
         )
 
 
@@ -192,7 +195,7 @@ def quickest_rival(job, fit, limit):
     """A rival's time if it is under `limit` at an accuracy like ours, and otherwise None."""
     if job.penalty_weights is not None or job.call == "summary":
         return None  # neither rival has these
-    for tol in 10.0 ** -np.arange(2, 13, 2):
+    for tol in 10.0 ** -np.arange(2, 13):
         found = []
         seconds = fastest(lambda tol=tol, found=found: found.append(job.rival(tol)), 0.03, pause=0)
         if seconds > limit:

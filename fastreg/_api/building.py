@@ -46,7 +46,7 @@ def build_path(problem: Problem, layout: Layout, grid: Grid, solutions: list[Sol
     """`solutions` holds one for each target."""
 
     def joined(arrays: list[Array]) -> Array:
-        return arrays[0] if layout.single else np.stack(arrays, axis=-1)
+        return arrays[0] if layout.single else np.moveaxis(np.array(arrays), 0, -1)
 
     return Path(
         l1=grid.l1,

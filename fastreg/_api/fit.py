@@ -99,18 +99,16 @@ def fit(
     array([2.])
     """
     if max_iter is init is feature_names is None and history is False and not progress:
-        if small := small_problem(X, y, weights, intercept):
-            plain = standardize is False and penalty_weights is bounds is None
-            if (plain or small.take_options(standardize, penalty_weights, bounds)) and (
-                result := small_fit(small, l1, l2, solver, tol)
-            ):
+        Y = y if type(y) is np.ndarray and y.ndim == 2 and y.size else None
+        small = small_problem(X, y if Y is None else Y[:, 0], weights, intercept)
+        plain = standardize is False and penalty_weights is bounds is None
+        if small and (plain or small.take_options(standardize, penalty_weights, bounds)):
+            if Y is not None:
+                result = small_fit_of_each_target(small, Y, l1, l2, solver, tol)
+            else:
+                result = small_fit(small, l1, l2, solver, tol)
+            if result:
                 return result
-        elif (
-            standardize is False
-            and penalty_weights is bounds is tol is None
-            and (result := small_fit_of_each_target(X, y, weights, (l1, l2), intercept, solver))
-        ):
-            return result
     data, layout = as_source(X, y, weights, feature_names)
     problem = as_problem(data, layout, intercept, standardize, penalty_weights, bounds)
     options = as_options(data, layout, solver, tol, max_iter, init=init, history=history)

@@ -1,5 +1,6 @@
 """A CSR or CSC matrix. It is never centred: the centre enters as a rank-one correction."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import reduce
@@ -26,6 +27,7 @@ from fastreg._types import Array, Range, dot, frozen, row_dots, weight_sum
 Result = TypeVar("Result")
 
 FUSED_BLOCK = 64  # majors, whose values are still in L1 for their second use
+LONG_COLUMN = 12  # stored values, on average
 LEAST_BAND = 4096  # minors that a transpose writes at a time
 
 
@@ -96,15 +98,17 @@ class Sparse(Matrix):
         self, task: Callable[[Range], Result], seconds: float, workspace: float = 0
     ) -> Iterator[Result]:
         """As `threads.each`, over ranges of majors that hold equal numbers of values."""
+
+        def on_values(start: int, stop: int) -> Result:
+            return task((self._edge(start), self._edge(stop)))
+
+        return threads.each(on_values, self.stored + 1, seconds, workspace=workspace)
+
+    def _edge(self, value: int) -> int:
+        """The first major that starts at or after this stored value."""
         indptr = self.matrix.indptr
-
-        def edge(value: int) -> int:
-            at = indptr.dtype.type(value)  # another type would convert the whole array
-            return len(indptr) - 1 if value > self.stored else int(indptr.searchsorted(at))
-
-        return threads.each(
-            lambda a, b: task((edge(a), edge(b))), self.stored + 1, seconds, workspace=workspace
-        )
+        # NumPy's own search would let go of the GIL, and wait for it beside the other threads.
+        return bisect_left(indptr, value) if value <= self.stored else len(indptr) - 1
 
     def _leftover(self, centre: Array) -> Array:
         """The part of the centre that the stored values still hold."""
@@ -268,7 +272,12 @@ class Sparse(Matrix):
         return out
 
     def row_gram_matmul(self, centre: Array, scale: Array, vector: Array) -> Array:
-        """In one read, as the fused gradient of `X.T` with `scale` for the weights of its rows."""
+        """In one read, as the fused gradient of `X.T` with `scale` for the weights of its rows.
+
+        Short columns are slow to loop over, so for those two reads by rows are quicker.
+        """
+        if self.stored < LONG_COLUMN * self.p:
+            return Matrix.row_gram_matmul(self._row_major, centre, scale, vector)
         X = (self if centre.any() else self._as_given)._column_major
         centre = X._leftover(centre)
         y = frozen(centre * vector.sum())  # makes the residuals minus `(X - centre).T @ vector`

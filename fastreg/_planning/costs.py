@@ -47,6 +47,7 @@ CHEAP_TO_REFINE = 10_000  # values of X, up to which double-double passes cost n
 CG_PASSES = 100  # what conjugate gradients are expected to take
 QUICK_DIRECT_SOLVE = 0.02  # under this, no iteration is worth its risk
 UNSCALED_CG_PASSES = 500  # the same where they must end at minimum norm, and so cannot be scaled
+MOST_SHIFTED_STEPS = 2000  # each keeps a vector, and they end in a decomposition of this size
 MOST_EXTRA_SOLVES = 4  # by conjugate gradients, one for each column that is set apart
 ELIMINATION_PASSES = 30  # to split dummies into blocks, to check dependences and to refine
 FLOAT32_GRAM_FROM = 256  # columns for each target, from which it repays two more passes
@@ -162,6 +163,15 @@ def direct_passes(data: Profile) -> float:
     if seconds < QUICK_DIRECT_SOLVE or (data.random_access and not data.sparse):
         return 0.0
     return seconds / data.pass_seconds
+
+
+def eigen_passes(data: Profile) -> float:
+    """The same for an eigendecomposition."""
+    size = data.n if data.wide else data.p
+    return (
+        direct_passes(data)
+        and direct_passes(data) + 2 * EIGEN_IN_SOLVES * cholesky(size) / data.pass_seconds
+    )
 
 
 def elimination_passes(data: Profile) -> float:

@@ -331,6 +331,24 @@ def plan_path(data: Profile, task: Task) -> Plan:
     if not task.needs_iterations:
         if not task.smooth and solver in ("auto", CoordinateDescent()):
             return _plan_lasso(data, task, is_path=True)
+    plan = _plan_unshifted(data, task)
+    plain = solver == "auto" and task.tol is task.max_iter is None and not task.needs_iterations
+    if not (
+        plain and task.smooth and task.n_penalties > 2 and data.sparse and not task.unpenalised
+    ):
+        return plan
+    # Giving up at half the cost of the alternative loses little.
+    passes = min(costs.eigen_passes(data) / data.k, task.n_penalties * costs.CG_PASSES) / 2
+    if passes < costs.CG_PASSES / 2:
+        return plan
+    most = int(min(passes, costs.MOST_SHIFTED_STEPS))
+    reason = "a decomposition would cost hundreds of passes"
+    return Plan((Route.SHIFTED_CG,), reason, max_passes=most, instead=plan)
+
+
+def _plan_unshifted(data: Profile, task: Task) -> Plan:
+    solver = task.solver
+    if not task.needs_iterations:
         eigen_passes = costs.direct_passes(data) * min(costs.EIGEN_IN_SOLVES / task.n_penalties, 1)
         if solver == "auto" and task.n_penalties > 1 and eigen_passes < costs.CG_PASSES:
             return plan_eigen(data)
@@ -341,6 +359,7 @@ def plan_path(data: Profile, task: Task) -> Plan:
 def plan_per_target(data: Profile, task: Task) -> Plan:
     """For one fit with several different penalties among its targets."""
     plan = plan_path(data, task if task.smooth else task._replace(n_penalties=1))
+    plan = plan.instead or plan
     # Such a fit takes an eigendecomposition if a path would, and otherwise only its Gram matrix.
     return plan._replace(
         gram=plan.gram and task.solver in ("auto", "cholesky", CoordinateDescent())

@@ -41,6 +41,7 @@ class Route(StrEnum):
     COLUMN_EIGEN = "an eigendecomposition over the columns"
     ROW_EIGEN = "an eigendecomposition of the row Gram matrix"
     REDUCED_EIGEN = "an eigendecomposition after rotating the columns into the row space"
+    SHIFTED_CG = "one run of conjugate gradients, shifted to each penalty"
 
     # An L1 penalty or bounds. One of the first four runs, and calls on the others as it needs.
     FULL_GRAM = "the active-set method on the whole Gram matrix"
@@ -72,7 +73,7 @@ _FAMILIES = {
     "REDUCED_CHOLESKY ELIMINATION",
     "qr": "QR REDUCED_QR",
     "svd": "SVD REDUCED_SVD",
-    "cg": "SMALL_CG CG ACCURATE_CG DUAL_CG",
+    "cg": "SMALL_CG CG ACCURATE_CG DUAL_CG SHIFTED_CG",
     "eigen": "COLUMN_EIGEN ROW_EIGEN REDUCED_EIGEN",
     "cd": "SMALL_CD SMALL_ACTIVE_SET FULL_GRAM ROUGH_GRAM WORKING_SET COVARIANCE_WORKING_SET "
     "CYCLIC_CD",
@@ -95,7 +96,7 @@ class Plan(NamedTuple):
     gram: bool = False  # whether the first pass forms the Gram matrix, for the route to work on
     max_passes: int | None = None  # after which conjugate gradients give way to the next route
     finish: "Plan | None" = None  # runs after recorded iterations, and gives the coefficients
-    instead: "Plan | None" = None  # for a lasso, whose further routes are not fallbacks
+    instead: "Plan | None" = None  # the fallback of a lasso or a path, which may be several routes
     most_columns: int | None = None  # of a working set, past which it gives way to `instead`
 
 

@@ -5,16 +5,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fastreg._data.evaluation import Point
-from fastreg._planning.planner import plan_path
+from fastreg._planning.planner import NEVER, plan_path
 from fastreg._planning.routes import FAMILY, Plan, Route
 from fastreg._runtime import memory
 from fastreg._runtime.progress import Progress
+from fastreg._runtime.threads import slices
 from fastreg._solvers.direct.spectral import Decomposition, decompose, solve_each
 from fastreg._solvers.dispatch import solve
+from fastreg._solvers.iterative.shifted_cg import solve_shifted
 from fastreg._solvers.lasso.working_set import WorkingSet
 from fastreg._solvers.problem import Problem, SolverOptions
 from fastreg._solvers.solution import Solution
-from fastreg._types import Array, filled
+from fastreg._types import Array
 
 
 @dataclass(frozen=True)
@@ -80,7 +82,11 @@ class PathSolver:
         route = self.plan.routes[0]
         if route is Route.ONE_BY_ONE or count == 0:
             return self._one_by_one(grid, max_features)
-        if FAMILY[route] == "eigen":
+        if route is Route.SHIFTED_CG:
+            heads = [] if ready else self._by_shifts(grid.l2[:count])
+            if not heads:
+                return self._instead()._solve_descending(grid, max_features, ready)
+        elif FAMILY[route] == "eigen":
             heads = self._by_decompositions(grid.l2[:count], ready)
         else:
             heads = [
@@ -91,6 +97,21 @@ class PathSolver:
             return heads
         tails = self._one_by_one(grid[count:], max_features)
         return [Solution.stack([head, tail]) for head, tail in zip(heads, tails, strict=True)]
+
+    def _instead(self) -> "PathSolver":
+        assert self.plan.instead is not None
+        plan = self.plan.instead
+        return PathSolver(self.problem.with_gram(plan.gram), plan, self.options)
+
+    def _by_shifts(self, l2: Array) -> list[Solution]:
+        """None at all, if any target's steps are too many."""
+        solutions = []
+        for target in range(self.problem.data.k):
+            solution = solve_shifted(self.problem, l2, target, self.plan.max_passes or NEVER)
+            if solution is None:
+                return []
+            solutions.append(solution.ran(Route.SHIFTED_CG, self.plan.reason))
+        return solutions
 
     def _by_working_set(self, grid: Grid, target: int, max_features: int | None) -> Solution:
         engine = WorkingSet(self.problem, self.plan, target, self.options)
@@ -104,10 +125,18 @@ class PathSolver:
             for part in ready or decompose(self.problem, self.plan, l2)
             if part.served.min() < len(l2)
         ]
-        return [
-            solve_each(parts, l2, filled(len(l2), target, np.intp), self.plan.reason)
-            for target in range(self.problem.data.k)
-        ]
+        data = self.problem.data
+        count = len(l2)
+        solutions = []
+        for some in slices(0, data.k, max(memory.CHUNK_VALUES // (count * data.p), 1)):
+            firsts = count * np.arange(some.stop - some.start)  # a row for each target and penalty
+            repeated = [
+                part._replace(served=np.add.outer(firsts, part.served).ravel()) for part in parts
+            ]
+            targets = np.arange(some.start, some.stop).repeat(count)
+            together = solve_each(repeated, np.tile(l2, len(firsts)), targets, self.plan.reason)
+            solutions += [together.take(slice(first, first + count)) for first in firsts]
+        return solutions
 
     def _one_by_one(self, grid: Grid, max_features: int | None) -> list[Solution]:
         """A fit for each penalty, each starting from the one before."""

@@ -194,7 +194,9 @@ class Problem:
 
     def normal_matmul(self, ridge: Array, vector: Array) -> Array:
         """`(G + ridge) @ vector`, with G the Gram matrix: the left side of the normal equations."""
-        return self.gram_matmul(self.centred.centre, Point.of(vector, 0.0)).coef + ridge * vector
+        product = ridge * vector
+        product -= self.evaluate(None, self.centred.centre, Point.of(vector, 0.0)).correlation
+        return np.asarray(product)
 
     def losses(self, models: Models) -> Array:
         """The loss of each model. Where moments would lose its digits, it comes from the rows."""

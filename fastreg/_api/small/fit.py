@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastreg._api.small import descent
-from fastreg._api.small.problem import NUMBERS, SmallProblem, small_problem
+from fastreg._api.small.problem import NUMBERS, SmallProblem
 from fastreg._data.dense import Dense
 from fastreg._data.evaluation import Point
 from fastreg._kernels.small import dependence, lasso, least_squares, workspace
@@ -164,18 +164,18 @@ def _by_active_set(problem: SmallProblem, work: Array, l1: float, l2: float) -> 
 
 
 def small_fit_of_each_target(
-    X: Any, Y: Any, weights: Any, penalties: tuple[Any, Any], intercept: Any, solver: Any
+    problem: SmallProblem, Y: Array, l1: Any, l2: Any, solver: Any, tol: Any
 ) -> Fit | None:
     """For a few targets, while that is quicker than the general route."""
-    if not (type(X) is type(Y) is np.ndarray and X.ndim == Y.ndim == 2):
-        return None
-    n, p = X.shape
-    if not 0 < Y.shape[1] * (n * p * (p + 20) + costs.SMALL_CALL) <= costs.SMALL_ON_ONE_THREAD:
+    n = problem.n
+    p = problem.p
+    if Y.shape[1] * (n * p * (p + 20) + costs.SMALL_CALL) > costs.SMALL_ON_ONE_THREAD:
         return None
     fits = []
-    for y in Y.T:
-        problem = small_problem(X, y, weights, intercept)
-        if problem is None or (fit := small_fit(problem, *penalties, solver, None)) is None:
+    for y in np.ascontiguousarray(Y.T, float):
+        problem.y = y
+        problem.null = None
+        if (fit := small_fit(problem, l1, l2, solver, tol)) is None:
             return None
         fits.append(fit)
     intercepts, losses, objectives = np.array([(f.intercept, f.loss, f.objective) for f in fits]).T

@@ -132,7 +132,7 @@ class _System:
             # An estimate of λ is trusted only once a whole round has had the chance to find it.
             trusted = self.floor if least == np.inf else least
             while done < max_iter and self._square(residual) > noise:
-                if steps.norm <= 0.9 * CG_ACCURACY * trusted * self._norm(coef):
+                if trusted and steps.norm <= 0.9 * CG_ACCURACY * trusted * self._norm(coef):
                     break
                 coef += steps.next()
                 done += 1

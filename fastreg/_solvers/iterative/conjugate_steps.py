@@ -1,7 +1,7 @@
 """Preconditioned conjugate gradients on any positive definite system A, a step at a time.
 
-The updates are in `_kernels/conjugate.py`, and a step costs one product with A. The three users of
-this differ in their system, and in when they stop.
+The updates are in `_kernels/conjugate.py`, and a step costs one product with A. Its users differ
+ in their system, and in when they stop.
 """
 
 from collections.abc import Callable
@@ -56,18 +56,23 @@ class ConjugateSteps:
         scaled = self._precondition(self.residual)
         self._squares.append(conjugate.turn(self._direction, scaled, self.residual, before))
 
-    def least_eigenvalue(self) -> float:
-        """The least Ritz value: an estimate, from above, of the preconditioned system's least.
+    def tridiagonal(self) -> tuple[Array, Array] | None:
+        """The diagonals of the preconditioned system, in the basis of the residuals at norm one.
 
-        The steps are those of Lanczos's method, and their lengths give its tridiagonal matrix.
+        The steps are those of Lanczos's method. None means that rounding has broken them.
         """
         lengths = np.array(self._lengths)
         squares = np.array(self._squares[:-1])
-        if len(lengths) == 0:
-            return np.inf
         if not (np.all(lengths > 0) and np.all(squares > 0)):
-            return 0.0
+            return None
         ratios = squares[1:] / squares[:-1]
         diagonal = 1 / lengths + np.append(0.0, ratios / lengths[:-1])
-        beside = np.sqrt(ratios) / lengths[:-1]
-        return float(eigvalsh_tridiagonal(diagonal, beside, select="i", select_range=(0, 0))[0])
+        return diagonal, -np.sqrt(ratios) / lengths[:-1]
+
+    def least_eigenvalue(self) -> float:
+        """The least Ritz value: an estimate, from above, of the preconditioned system's least."""
+        if self.count == 0:
+            return np.inf
+        if (tridiagonal := self.tridiagonal()) is None:
+            return 0.0
+        return float(eigvalsh_tridiagonal(*tridiagonal, select="i", select_range=(0, 0))[0])

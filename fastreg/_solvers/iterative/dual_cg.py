@@ -140,6 +140,6 @@ def _preconditioner(space: RowSpace, l2: float) -> Callable[[Array], Array]:
 
 def _heavy_columns(sizes: Array, l2: float, n: int, most: int) -> Array:
     """The largest columns, if each gives an eigenvalue twice the typical one of the others."""
-    largest = np.argsort(-sizes)[:most]
+    largest = np.argpartition(-sizes, min(most, len(sizes) - 1))[:most]
     typical = l2 + (sizes.sum() - sizes[largest].sum()) / n
     return np.sort(largest[sizes[largest] > 2 * typical])
