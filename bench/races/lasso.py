@@ -10,22 +10,23 @@ import scipy.sparse as sp
 import fastreg
 
 from .. import problems
-from .common import Table, close_to, layouts, load, main, shape, side_by_side
+from .common import Table, close_to, dummies, layouts, load, main, shape, side_by_side
 from .rivals import ACCURACY, Job, fastest_rival
 
-GENERATED = {
+MADE = {
     "tall": partial(problems.dense, 100_000, 200, 40),
     "square": partial(problems.dense, 2000, 2000, 100),
     "wide": partial(problems.dense, 500, 20_000, 50),
-    "one-hot": problems.one_hot,
+    "InstEval": partial(dummies, "lme4", "InstEval", ["s", "d", "dept"], "y"),
+    "movielens": partial(dummies, "dslabs", "movielens", ["userId", "movieId"], "rating"),
 }
 DENSE = ["leukemia", "gasoline", "diamonds", "tall", "square", "wide"]
-SPARSE = ["imdb", "pbmc", "one-hot"]
+SPARSE = ["imdb", "pbmc", "InstEval", "movielens"]
 
 
 def data_sets(names, options, scaled=True):
     for name in names:
-        if data := GENERATED[name]() if name in GENERATED else load(options.data, name):
+        if data := MADE[name]() if name in MADE else load(options.data, name):
             X, y = data
             if scaled:
                 sd = np.sqrt((X * X).mean(0) - X.mean(0) ** 2)

@@ -94,6 +94,11 @@ class InMemory(Source):
         block = self._block
         return ColumnView(block.X, centre, block.y(target) - y_centre, block.weights, self.weight)
 
+    @np.errstate(all="ignore")
+    def sample_statistics(self, stride: int) -> Statistics:
+        sample = self._block.take_rows(np.arange(0, self._block.X.n, stride))
+        return sample.X.statistics(sample.Y, sample.weights, gram=True)
+
     def normal_blocks(self, intercept: bool) -> NormalBlocks:
         self.count_pass()
         X = self._block.X

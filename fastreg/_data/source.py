@@ -154,6 +154,10 @@ class Source(ABC):
         """An empty working set that will keep its covariances with all columns."""
         self._lacks("offer whole columns")
 
+    def sample_statistics(self, stride: int) -> Statistics:
+        """Those of every so many rows, with their Gram matrix. They are not checked."""
+        self._lacks("offer single rows")
+
     def normal_blocks(self, intercept: bool) -> NormalBlocks:
         """The normal equations, split at the columns that its profile counts as disjoint."""
         self._lacks("find disjoint columns")

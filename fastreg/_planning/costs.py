@@ -51,6 +51,10 @@ MOST_SHIFTED_STEPS = 2000  # each keeps a vector, and they end in a decompositio
 MOST_EXTRA_SOLVES = 4  # by conjugate gradients, one for each column that is set apart
 ELIMINATION_PASSES = 30  # to split dummies into blocks, to check dependences and to refine
 FLOAT32_GRAM_FROM = 256  # columns for each target, from which it repays two more passes
+SAMPLED_FLOAT32_FROM = 96  # the same where a sample of rows shows that one pass will do
+SAMPLE_ROWS_PER_COLUMN = 4  # which overstates a condition number by at most about three times
+LEAST_SAMPLE_STRIDE = 25  # so that the sample costs a few percent
+WORTH_A_SAMPLE = 0.02  # seconds of the whole Gram matrix
 EIGEN_IN_SOLVES = 10  # an eigendecomposition costs about this many direct solves
 SQUARE_BY_ROWS_FROM = 200  # from this size, square data are quicker to decompose by rows
 REDUCE_COLUMNS_FROM = 200  # with fewer, plain QR of a wide problem is quick enough
@@ -167,11 +171,9 @@ def direct_passes(data: Profile) -> float:
 
 def eigen_passes(data: Profile) -> float:
     """The same for an eigendecomposition."""
-    size = data.n if data.wide else data.p
-    return (
-        direct_passes(data)
-        and direct_passes(data) + 2 * EIGEN_IN_SOLVES * cholesky(size) / data.pass_seconds
-    )
+    passes = direct_passes(data)
+    seconds = 2 * EIGEN_IN_SOLVES * cholesky(data.n if data.wide else data.p)
+    return passes + seconds / data.pass_seconds if passes else 0.0
 
 
 def elimination_passes(data: Profile) -> float:

@@ -168,8 +168,19 @@ def _cholesky_routes(data: Profile, task: Task) -> tuple[Route, ...]:
         return routes + (Route.CHOLESKY,) * (task.l2 and data.p <= nearly_square)
     # Refinement reads X again, and `standardize` needs exact variances before the first solve.
     float32 = float32 and data.in_memory and not task.standardize
-    float32 = float32 and data.p >= costs.FLOAT32_GRAM_FROM * data.k
+    fewest = costs.SAMPLED_FLOAT32_FROM if sample_stride(data) else costs.FLOAT32_GRAM_FROM
+    float32 = float32 and data.p >= fewest * data.k
     return (Route.CHOLESKY_FLOAT32,) * float32 + (Route.CHOLESKY,)
+
+
+def sample_stride(data: Profile) -> int:
+    """Every how many rows tell cheaply if a float32 Gram matrix would serve; or else zero."""
+    stride = data.n // (costs.SAMPLE_ROWS_PER_COLUMN * data.p)
+    return (
+        stride
+        if stride >= costs.LEAST_SAMPLE_STRIDE and data.gram_seconds > costs.WORTH_A_SAMPLE
+        else 0
+    )
 
 
 def _reduces(data: Profile) -> bool:
@@ -328,9 +339,8 @@ def plan_path(data: Profile, task: Task) -> Plan:
     solver = task.solver
     if isinstance(solver, Plan):
         return solver
-    if not task.needs_iterations:
-        if not task.smooth and solver in ("auto", CoordinateDescent()):
-            return _plan_lasso(data, task, is_path=True)
+    if not (task.smooth or task.needs_iterations) and solver in ("auto", CoordinateDescent()):
+        return _plan_lasso(data, task, is_path=True)
     plan = _plan_unshifted(data, task)
     plain = solver == "auto" and task.tol is task.max_iter is None and not task.needs_iterations
     if not (
@@ -348,10 +358,10 @@ def plan_path(data: Profile, task: Task) -> Plan:
 
 def _plan_unshifted(data: Profile, task: Task) -> Plan:
     solver = task.solver
-    if not task.needs_iterations:
-        eigen_passes = costs.direct_passes(data) * min(costs.EIGEN_IN_SOLVES / task.n_penalties, 1)
-        if solver == "auto" and task.n_penalties > 1 and eigen_passes < costs.CG_PASSES:
-            return plan_eigen(data)
+    eigen_passes = costs.direct_passes(data) * min(costs.EIGEN_IN_SOLVES / task.n_penalties, 1)
+    is_free = solver == "auto" and task.smooth and not task.needs_iterations
+    if is_free and task.n_penalties > 1 and eigen_passes < costs.CG_PASSES:
+        return plan_eigen(data)
     reason = "no one method serves these penalties" if solver == "auto" else ASKED_FOR
     return Plan((Route.ONE_BY_ONE,), reason, _path_forms_gram(data, task, task.n_penalties))
 

@@ -35,6 +35,7 @@ FEWEST_DOF = 3  # residual degrees of freedom, without which the noise cannot be
 
 # Direct solves. A factor's `error` is the share of an error that one step of refinement leaves.
 TEN_DIGITS = 1e-10  # what an answer must have to go unrefined, or after refinement has stalled
+TWELVE_DIGITS = 1e-12  # what we promise of a well-conditioned problem
 REFINABLE_ERROR = 0.02  # beyond it refinement is too slow or unsure, and QR is the way
 QUICKLY_REFINABLE_ERROR = 1e-3  # a float32 or dual factor pays only if few steps follow
 TRUSTED_ERROR = 1e-6  # up to here a factor is used with nothing to check it, as for `Moments`
@@ -83,5 +84,4 @@ LEAST_CURVATURE = 1e-7  # an eigenvalue at which a solve on the Gram matrix keep
 TIE = 1e-13  # an eigenvalue that is only rounding, between columns that tie
 PROVEN_GAP = 1e-7  # of the objective: it proves an answer whose coefficients cannot be checked
 WELL_CONDITIONED = 1e4  # unpenalised columns within this leave the duality gap meaningful
-ROUGH_LASSO_ERROR = 1e-12  # the error at which correcting a float32 Gram matrix stops
 NEWTON_DECREMENT = 1e-26  # of the variance of y: a step that gains less is rounding

@@ -24,13 +24,13 @@ def available() -> float:
 
 
 def fits(values: float) -> bool:
-    """Whether this many float64 values fit."""
-    return values <= SCRATCH or 8 * values <= available()
+    """Whether this many float64 values fit. Asking takes a millisecond, so 128 MB always do."""
+    return values <= 4 * SCRATCH or 8 * values <= available()
 
 
 def require(values: float, what: str, way_out: str) -> None:
     """Raise a `MemoryError` unless this many float64 values fit."""
-    if not fits(values):
+    if values > SCRATCH and 8 * values > available():
         raise MemoryError(
             f"{what} needs {8 * values / 1e9:,.2f} GB of memory, "
             f"and {available() / 1e9:,.2f} GB is available. {way_out}"

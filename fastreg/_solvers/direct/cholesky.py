@@ -12,6 +12,7 @@ import numpy as np
 from fastreg._kernels.linalg.cholesky import needs_refinement
 from fastreg._kernels.linalg.covariance import explained
 from fastreg._planning import tolerances
+from fastreg._planning.planner import sample_stride
 from fastreg._planning.tolerances import EPS, FLOAT32_SQUARES, GRAM_ERROR, TINY
 from fastreg._solvers.direct import rank
 from fastreg._solvers.direct.factor import Factor, factorise, with_rank
@@ -41,13 +42,27 @@ def float32_moments(problem: Problem) -> Centred | None:
 
 def solve_cholesky_float32(problem: Problem, l2: float) -> Solution | None:
     """Passes in float64 make up for the rough Gram matrix."""
-    centred = float32_moments(problem)
+    centred = float32_moments(problem) if _looks_well_conditioned(problem, l2) else None
     if centred is None:
         return None
     factor = _definite_factor(problem, centred, problem.ridge(l2), tolerances.FLOAT32_GRAM_ERROR)
     if factor is None or not factor.error < tolerances.QUICKLY_REFINABLE_ERROR:
         return None
     return solve_by_factor(problem, centred, l2, factor)
+
+
+def _looks_well_conditioned(problem: Problem, l2: float) -> bool:
+    """Ask a sample of the rows, where that is cheap, so that no float32 Gram matrix is wasted."""
+    stride = sample_stride(problem.profile)
+    if stride == 0:
+        return True
+    sample = problem.data.sample_statistics(stride)
+    if not (sample.weight > 0 and np.isfinite(sample.variance).all()):
+        return False
+    centred = problem.centre(sample, with_gram=True)
+    assert centred.gram is not None
+    factor = factorise(centred.gram, problem.ridge(l2), centred.sd > 0)
+    return factor is not None and factor.condition < tolerances.REFINE_FROM_CONDITION
 
 
 def cholesky_factor(problem: Problem, l2: float) -> Factor | None:

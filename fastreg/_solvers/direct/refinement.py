@@ -89,7 +89,9 @@ def refine(
         solution.loss = np.maximum(state.loss - gain, 0.0)
         return relative_size(change, coef, centred, targets)
 
-    goal = tolerances.PRECISELY_REFINED if precise else tolerances.REFINED
+    # Plain passes need only do as well as an exact Gram matrix would have, up to twelve digits.
+    of_gram = min(tolerances.GRAM_ERROR * inverse.condition**2, tolerances.TWELVE_DIGITS)
+    goal = tolerances.PRECISELY_REFINED if precise else max(tolerances.REFINED, of_gram)
     stall = min(max(inverse.error**2, TEN_DIGITS), tolerances.WORST_STALL)
     settled = repeat_until_settled(step, inverse.error, goal, stall)
     if precise and _rounding_shows(centred, solution, targets):

@@ -33,7 +33,7 @@ def solve_on_rough_gram(problem: Problem, l1: float, l2: float) -> Solution | No
     for target in range(problem.data.k):
         run = _Run(problem, centred, target, l1, l2)
         error = run.solve_on_moments()
-        goal = tolerances.ROUGH_LASSO_ERROR
+        goal = tolerances.TWELVE_DIGITS
         if not (error < tolerances.QUICKLY_REFINABLE_ERROR):
             return None
         if not repeat_until_settled(run.step, error, goal, tolerances.TEN_DIGITS):
