@@ -132,20 +132,20 @@ class Block:
         return self.X.evaluate_precisely(self.y(target), self.weights, centre, point)
 
     def evaluate_many(
-        self, models: Models, correlate: bool, chosen: Matrix | None = None
+        self, models: Models, correlate: bool, share: float, chosen: Matrix | None = None
     ) -> Evaluation:
-        """Without `correlate` the correlations are left empty, which saves a read of X."""
+        """The sums times `share`. Without `correlate` there are no correlations, which saves a read."""
         height = max(memory.SCRATCH // len(models.coef), LEAST_PIECE)
         many = len(models.coef) >= costs.MANY_ROWS_FOR_BLAS
         if many and chosen is None and self.X.slices_are_views and height < self.X.n:
             pieces = map(self.take_rows, self.pieces(height))
-            return reduce(add, (piece.evaluate_many(models, correlate) for piece in pieces))
+            return reduce(add, (piece.evaluate_many(models, correlate, share) for piece in pieces))
         if chosen is None and models.columns is not None:
             chosen = self.X.take_columns(models.columns)
         parts = []
         for some in slices(0, len(models.coef), max(memory.SCRATCH // self.X.n, FEWEST_MODELS)):
             residuals = self.residuals(models, some, chosen)
-            weighted = residuals * self.weights if len(self.weights) else residuals
+            weighted = residuals * (share * self.weights if len(self.weights) else share)
             correlation = (
                 self.X.rmatmul(weighted, models.centre) if correlate else weighted[:, :0].copy()
             )

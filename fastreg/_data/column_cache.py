@@ -143,15 +143,20 @@ class CovarianceCache(ColumnCache):
         self._block = block
         self._xy = xy
         self._yy = yy
-        self._rows = np.empty((0, len(xy)))  # of the whole Gram matrix
+        self._rows = self._room = np.empty((0, len(xy)))  # of the whole Gram matrix
 
     def add(self, columns: Array) -> None:
         super().add(columns)
         self._source.count_pass()
         mean = self._source.statistics().mean_less(self._centre)
         rows = self._block.X.gram_rows(columns, self._block.weights, self._centre, mean)
-        rows *= 1 / self._source.weight
-        self._rows = np.concatenate([self._rows, rows])
+        old = len(self._rows)
+        size = len(self.columns)
+        if size > len(self._room):
+            self._room = np.empty((min(4 * size, len(mean)), len(mean)))
+            self._room[:old] = self._rows
+        self._rows = self._room[:size]
+        np.multiply(rows, 1 / self._source.weight, out=self._rows[old:])
 
     def gram(self) -> Array:
         return self._rows.take(self.columns, axis=1)

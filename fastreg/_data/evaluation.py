@@ -79,11 +79,6 @@ class Evaluation:
             self.loss + other.loss,
         )
 
-    def __mul__(self, factor: float) -> "Evaluation":
-        return Evaluation(
-            factor * self.correlation, factor * self.mean_residual, factor * self.loss
-        )
-
     def __truediv__(self, weight: float) -> "Evaluation":
         return Evaluation(
             self.correlation / weight, self.mean_residual / weight, self.loss / weight

@@ -125,7 +125,7 @@ class Source(ABC):
     def evaluate_many(
         self, models: Models, correlate: bool = True, chosen: Matrix | None = None
     ) -> Evaluation:
-        return self.total(Block.evaluate_many, models, correlate, chosen) * (1 / self.weight)
+        return self.total(Block.evaluate_many, models, correlate, 1 / self.weight, chosen)
 
     def triangle(self, centre: Array, y_centre: Array, intercept: bool) -> Array:
         """The R of `[X - centre, Y - y_centre]`, with any intercept projected out."""

@@ -296,8 +296,10 @@ class Sparse(Matrix):
         sums = reduce(iadd, parts)
         leftover = self._leftover(centre)
         weight = weight_sum(weights, self.n)
-        sums -= np.outer(weight * leftover[columns], leftover + mean)
-        sums -= np.outer(weight * mean[columns], leftover)
+        own = weight * np.column_stack([leftover[columns], mean[columns]])
+        others = np.array([leftover + mean, leftover])
+        for some in threads.slices(0, len(sums), max(costs.CACHED_VALUES // self.p, 1)):
+            sums[some] -= own[some] @ others
         return np.asarray(sums)
 
     # Parts and copies.

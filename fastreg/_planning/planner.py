@@ -444,6 +444,12 @@ def keeps_covariances(data: Profile, size: int) -> bool:
     return modest and data.fits(costs.GRAM_COPIES * values)
 
 
+def goes_on_with_covariances(data: Profile, size: int) -> bool:
+    """The same for one that has grown. It must drop them to offer its columns to sweeps."""
+    outgrown = size**2 > costs.SPARSE_GRAM_OVER_COLUMNS * data.stored
+    return keeps_covariances(data, size) and not (outgrown and size > costs.SPARSE_SWEEPS_FROM)
+
+
 def prefers_sweeps(data: Profile, columns: WorkingSetProfile) -> bool:
     """Whether the working set's Gram matrix has outgrown the columns that it stands for."""
     if columns.size <= costs.SWEEPS_FROM:

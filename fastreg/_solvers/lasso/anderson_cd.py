@@ -16,7 +16,7 @@ from fastreg._kernels.coordinate import DEPTH, SweepState, anderson_sweeps, swee
 from fastreg._kernels.optimality import allowed_gap
 from fastreg._kernels.penalty import Penalty, penalty_value
 from fastreg._planning import costs
-from fastreg._planning.tolerances import ESTIMATE_MARGIN, SWEEP_SLACK, TINY, UNTHRESHOLDED_SCALE
+from fastreg._planning.tolerances import ESTIMATE_MARGIN, TINY, UNTHRESHOLDED_SCALE
 from fastreg._runtime import threads
 from fastreg._runtime.thread_limits import serial, thread_count
 from fastreg._solvers.lasso.gram_active_set import Batch
@@ -30,7 +30,13 @@ STRICTEST = 1e-3  # the least change, in allowances, that is ever asked of a swe
 
 class AndersonCD:
     def __init__(
-        self, view: ColumnView, sd: Array, yy: float, tol: float | None, newton_after: int
+        self,
+        view: ColumnView,
+        sd: Array,
+        yy: float,
+        tol: float | None,
+        slack: float,
+        newton_after: int,
     ) -> None:
         """After `newton_after` sweeps at one penalty, Newton's method takes over if it applies."""
         self._view = view
@@ -38,7 +44,7 @@ class AndersonCD:
         self._sd = sd
         self._yy = yy
         self._tol = tol
-        self._slack = min(SWEEP_SLACK, tol or 1)
+        self._slack = min(slack, tol or 1)
         self._newton_after = newton_after
         self._sweeps_at_once = max(int(costs.TIME_SLICE / view.profile(0).pass_seconds), 2 * DEPTH)
         self._abandoned = threading.Event()

@@ -57,7 +57,9 @@ class GramActiveSet:
         held = self._members[: self._state["count"]]
         if size + SPARE_ROWS > len(self._L):
             kept = self._L[: len(held), : len(held)]
-            self._L = aligned_zeros(len(gram) + SPARE_ROWS, len(gram), coef)
+            # Its room doubles, as the memory of rows that are never written costs nothing.
+            room = max(len(gram), 2 * len(self._L))
+            self._L = aligned_zeros(room + SPARE_ROWS, room, coef)
             self._L[: len(held), : len(held)] = kept
         self._members = np.empty(size, np.intp)
         self._members[: len(held)] = held

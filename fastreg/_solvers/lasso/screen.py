@@ -62,7 +62,7 @@ class Screen:
         if (
             self._keeps_covariances
             and len(self.columns)
-            and not planner.keeps_covariances(self._problem.profile, size)
+            and not planner.goes_on_with_covariances(self._problem.profile, size)
         ):
             columns = np.concatenate([self.columns, columns])
             self.cache = self._problem.data.column_cache(*self._about)

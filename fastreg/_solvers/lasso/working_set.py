@@ -178,7 +178,11 @@ class WorkingSet:
             return None
         newton_after = planner.sweeps_before_newton(profile, shape)
         newton_after = 0 if Route.SEMISMOOTH_NEWTON in self._forced else newton_after
-        sweeps = AndersonCD(view, self._centred.sd[columns], self._y_sd**2, self._tol, newton_after)
+        # On tall data sweeps converge so quickly that they can match an exact solve.
+        is_tall = self._route is Route.COVARIANCE_WORKING_SET
+        slack = tolerances.EXACT_SLACK if is_tall else tolerances.SWEEP_SLACK
+        sd = self._centred.sd[columns]
+        sweeps = AndersonCD(view, sd, self._y_sd**2, self._tol, slack, newton_after)
         weights = self._problem.penalty_shape.on(columns)
         patience = min(batch.limits.max_iter, planner.sweeps_before_active_set(shape))
         limited = batch._replace(limits=batch.limits._replace(max_iter=patience))
