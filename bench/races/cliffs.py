@@ -27,9 +27,8 @@ from .. import problems
 from .common import fastest
 
 MOST_RATIO = 3
-# Of var(y): how far a rival's objective may be above ours. For a linear system that leaves six
-# digits in its coefficients, where ours have at least eight.
-LASSO_ACCURACY, SYSTEM_ACCURACY = 1e-6, 1e-12
+OBJECTIVE_ACCURACY = 1e-6  # of var(y): how far a rival's lasso may be above ours
+FITTED_ACCURACY = 1e-8  # of sd(y): how far its fitted values may be from ours, for a linear system
 
 
 @dataclass(frozen=True)
@@ -85,13 +84,16 @@ class Job:
     def is_as_good(self, coef, fit):
         if self.call in ("cv", "loo"):
             return True  # their folds and penalties differ a little, so only the time is compared
-        accuracy = LASSO_ACCURACY if fit.l1 else SYSTEM_ACCURACY
         coef = coef.reshape(fit.coef.shape).astype(float)
+        if not (fit.l1 or self.non_negative):
+            difference = np.linalg.norm(np.asarray(self.X @ (coef - fit.coef)).std(axis=0))
+            return difference < FITTED_ACCURACY * np.linalg.norm(self.y.std(axis=0))
         residuals = self.y - np.asarray(self.X @ coef)
         residuals -= 0 if self.non_negative else residuals.mean(axis=0)
         penalty = fit.l1 * np.abs(coef).sum(axis=0) + fit.l2 * (coef**2).sum(axis=0)
         return np.all(
-            (residuals**2).mean(axis=0) + penalty - fit.objective < accuracy * self.y.var()
+            (residuals**2).mean(axis=0) + penalty - fit.objective
+            < OBJECTIVE_ACCURACY * self.y.var()
         )
 
 

@@ -134,7 +134,7 @@ class Block:
     def evaluate_many(
         self, models: Models, correlate: bool, share: float, chosen: Matrix | None = None
     ) -> Evaluation:
-        """The sums times `share`. Without `correlate` there are no correlations, which saves a read."""
+        """The sums times `share`. Correlations, which take a second read, only if `correlate`."""
         height = max(memory.SCRATCH // len(models.coef), LEAST_PIECE)
         many = len(models.coef) >= costs.MANY_ROWS_FOR_BLAS
         if many and chosen is None and self.X.slices_are_views and height < self.X.n:

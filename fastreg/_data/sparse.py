@@ -26,8 +26,6 @@ from fastreg._types import Array, Range, dot, frozen, row_dots, weight_sum
 
 Result = TypeVar("Result")
 
-FUSED_BLOCK = 64  # majors, whose values are still in L1 for their second use
-LONG_COLUMN = 12  # stored values, on average
 LEAST_BAND = 4096  # minors that a transpose writes at a time
 
 
@@ -272,16 +270,11 @@ class Sparse(Matrix):
         return out
 
     def row_gram_matmul(self, centre: Array, scale: Array, vector: Array) -> Array:
-        """In one read, as the fused gradient of `X.T` with `scale` for the weights of its rows.
-
-        Short columns are slow to loop over, so for those two reads by rows are quicker.
-        """
-        if self.stored < LONG_COLUMN * self.p:
-            return Matrix.row_gram_matmul(self._row_major, centre, scale, vector)
+        """In one read, as the fused gradient of `X.T` with `scale` for the weights of its rows."""
         X = (self if centre.any() else self._as_given)._column_major
         centre = X._leftover(centre)
         y = frozen(centre * vector.sum())  # makes the residuals minus `(X - centre).T @ vector`
-        data = gradient.ByRows(X.compressed, y, frozen(scale), np.empty(0), FUSED_BLOCK, (0, 0))
+        data = gradient.BySparseRows(X.compressed, y, frozen(scale), np.empty(0))
         return -X._fused(data, Point.of(vector, 0.0)).correlation
 
     def gram_rows(self, columns: Array, weights: Array, centre: Array, mean: Array) -> Array:
@@ -403,7 +396,7 @@ class Sparse(Matrix):
     def fused_operand(self, y: Array, weights: Array, centre: Array) -> gradient.Rows:
         leftover = self._leftover(centre)
         if self.by_rows:
-            return gradient.ByRows(self.compressed, y, weights, leftover, FUSED_BLOCK, (0, 0))
+            return gradient.BySparseRows(self.compressed, y, weights, leftover)
         return gradient.ByColumns(self.compressed, y, weights, leftover, self.n, (0, 0))
 
     def by_row(self, centre: Array) -> Stored:

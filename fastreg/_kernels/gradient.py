@@ -17,7 +17,7 @@ from fastreg._kernels.jit.compile import implements, inline, kernel
 from fastreg._kernels.jit.simd import LANES, load, muladd, splat, store, total
 from fastreg._kernels.linalg.covariance import explained
 from fastreg._kernels.linalg.matvec import add_majors, dot_majors
-from fastreg._kernels.linalg.storage import Storage, row_dot
+from fastreg._kernels.linalg.storage import Compressed, Storage, add, dot, row_dot
 from fastreg._types import Array, Range
 
 RESIDUAL_SUM, SQUARES = -2, -1  # the last two items of an evaluation
@@ -46,6 +46,16 @@ class ByColumns(NamedTuple):
     ahead: Range
 
 
+class BySparseRows(NamedTuple):
+    """CSR. Each row is used twice at once, since its values are in the registers or close by."""
+
+    X: Compressed
+    y: Array
+    weights: Array
+    centre: Array
+    block: int = 0
+
+
 class ByMoments(NamedTuple):
     """Data known by their covariances. They count as one row of weight one."""
 
@@ -57,7 +67,7 @@ class ByMoments(NamedTuple):
     block: int = 0
 
 
-Rows = ByRows | ByColumns | ByMoments
+Rows = ByRows | ByColumns | BySparseRows | ByMoments
 
 
 def evaluate(data: Rows, rows: Range, point: Array, out: Array, scratch: Array) -> None:
@@ -127,6 +137,21 @@ def _by_columns(data: ByRows, rows: Range, point: Array, out: Array, scratch: Ar
         dot_majors(data.X, (0, p), (a, b), scratch, partial, data.ahead[1])
         for j in range(p):
             out[j] += partial[j]
+    _finish(data, out)
+
+
+@implements(evaluate, BySparseRows)
+def _by_sparse_rows(data: ByRows, rows: Range, point: Array, out: Array, scratch: Array) -> None:
+    offset = _begin(data, point, out)
+    residual_sum = squares = 0.0
+    for i in range(rows[0], rows[1]):
+        residual = data.y[np.uintp(i)] - offset - dot(data.X, i, point, -1)
+        weighted = data.weights[np.uintp(i)] * residual if len(data.weights) else residual
+        residual_sum += weighted
+        squares += weighted * residual
+        add(data.X, i, weighted, out)
+    out[RESIDUAL_SUM] = residual_sum
+    out[SQUARES] = squares
     _finish(data, out)
 
 

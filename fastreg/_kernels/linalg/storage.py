@@ -209,8 +209,8 @@ def _sparse_dot(X: Compressed, major: int, vector: Array, coming: int) -> float:
         for near in range(first, min(np.intp(X.indptr[coming + 1]) + 7, first + 256), 8):
             prefetch(address_of(X.data, near))
             prefetch(address_of(X.indices, near))
-    at = np.intp(X.indptr[major])
-    stop = np.intp(X.indptr[major + 1])
+    at = np.intp(X.indptr[np.uintp(major)])
+    stop = np.intp(X.indptr[np.uintp(major + 1)])
     s0 = s1 = s2 = s3 = 0.0  # four chains hide the latency of one
     while at + 4 <= stop:
         s0 = _product(X, at, vector, s0)
@@ -218,13 +218,17 @@ def _sparse_dot(X: Compressed, major: int, vector: Array, coming: int) -> float:
         s2 = _product(X, at + 2, vector, s2)
         s3 = _product(X, at + 3, vector, s3)
         at += 4
-    for last in range(at, stop):
-        s0 = _product(X, last, vector, s0)
+    while at < stop:
+        s0 = _product(X, at, vector, s0)
+        at += 1
     return (s0 + s1) + (s2 + s3)
 
 
 @implements(add, Compressed)
 def _sparse_add(X: Compressed, major: int, factor: float, vector: Array) -> None:
-    for at in range(X.indptr[major], X.indptr[major + 1]):
-        index = X.indices[np.uintp(at)]
-        vector[index] = muladd(factor, X.data[np.uintp(at)], vector[index])
+    at = np.uintp(X.indptr[np.uintp(major)])
+    stop = np.uintp(X.indptr[np.uintp(major + 1)])
+    while at < stop:  # a `for` would be unrolled, which slows short majors
+        index = X.indices[at]
+        vector[index] = muladd(factor, X.data[at], vector[index])
+        at += np.uintp(1)
