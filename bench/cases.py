@@ -206,7 +206,7 @@ CASES = {
     ),
     "lasso": Case(call("fit", l1=0.5), (TINY, MEDIUM, *WIDE)),
     "ill_conditioned_lasso": Case(near_copy("fit", l1=1e-9), (SMALL,), route="ACTIVE_SET_QR"),
-    "unpenalised_twins": Case(unpenalised_twins, (SMALL,), route="SHARED_UNPENALISED"),
+    "unpenalised_twins": Case(unpenalised_twins, (BROAD, SMALL), route="SHARED_UNPENALISED"),
     "dense_support": Case(call("fit", l1=1e-3, l2=1.0), ((60, 2000),), route="ANDERSON_CD"),
     "common_factor": Case(common_factor, ((60, 2000),), route="SEMISMOOTH_NEWTON"),
     "non_negative": Case(call("fit", bounds=(0, np.inf)), (TINY, BROAD)),

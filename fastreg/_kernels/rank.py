@@ -42,12 +42,17 @@ def stored_noise(sd: float, centre: float, precision: float, largest: float) -> 
 
 
 @inline
+def both_noises(arithmetic: float, stored: float, ridge: float) -> float:
+    """A ridge makes the answer unique, so its columns count as stored exactly."""
+    return arithmetic + stored * (ridge == 0)
+
+
+@inline
 def total_noise(
     sd: float, centre: float, p: int, precision: float, largest: float, ridge: float
 ) -> float:
-    """Both together. A ridge makes the answer unique, so its columns count as stored exactly."""
     stored = stored_noise(sd, centre, precision, largest)
-    return arithmetic_noise(sd, centre, p) + stored * (ridge == 0)
+    return both_noises(arithmetic_noise(sd, centre, p), stored, ridge)
 
 
 @inline

@@ -29,9 +29,9 @@ class LeftOutRidge:
         grid = _grid(alphas, problem.data, problem.data.weight_unit)
         plan = ValidationPlan(closed_form=True, shared_moments=False)
         validator = Validator(problem, Folds(n, np.arange(n)), SolverOptions(), plan)
-        self._problem = problem
         self._l2 = grid.l2
-        with blas_for(problem):
+        self._blas = blas_for(problem)
+        with self._blas:
             self._parts = decompose(problem, plan_eigen(problem.profile), grid.l2)
             self.residuals = validator.left_out_residuals(grid, self._parts, rescale=False)
 
@@ -41,9 +41,9 @@ class LeftOutRidge:
         parts = [
             part._replace(served=targets)
             for part in self._parts
-            if len(targets := np.flatnonzero(np.isin(at, part.served)))
+            if len(targets := (part.served[:, None] == at).nonzero()[1])
         ]
-        with blas_for(self._problem):
+        with self._blas:
             return solve_each(parts, self._l2[at], np.arange(len(at)), "")
 
 

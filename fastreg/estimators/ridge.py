@@ -160,7 +160,7 @@ class RidgeCV(_RidgeModel, linear_model.RidgeCV):
         best = (scores == self.best_score_).argmax(axis=0)
         self.alpha_ = alphas[best]
         self.alpha_ = self.alpha_.item() if self.alpha_.size == 1 else self.alpha_
-        if self.cv is None and np.all(self.alpha_):
+        if self.cv is None and not np.count_nonzero(self.alpha_ == 0):
             solution = left_out.solve(np.full(target[0].size, best))
             intercept = solution.intercept if target.ndim > 1 else solution.intercept[0]
             self._keep(solution.coef.T, intercept)

@@ -1,5 +1,6 @@
 """One small fit."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,10 @@ from fastreg._api.small import descent
 from fastreg._api.small.problem import NUMBERS, SmallProblem
 from fastreg._data.dense import Dense
 from fastreg._data.evaluation import Point
-from fastreg._kernels.small import dependence, lasso, least_squares, workspace
+from fastreg._kernels.small import dependence, lasso, least_squares, moments, workspace
 from fastreg._kernels.small.least_squares import REFINE, SINGULAR
 from fastreg._kernels.small.sweeps import sweep_to_rounding
-from fastreg._kernels.small.workspace import CENTRE, COEF, Outcome
+from fastreg._kernels.small.workspace import CENTRE, COEF, SD, Outcome
 from fastreg._planning import costs
 from fastreg._planning.planner import SMALL_AND_DENSE, small_route
 from fastreg._planning.routes import FAMILY, Route, describe
@@ -142,17 +143,24 @@ def _refine(problem: SmallProblem, work: Array, l2: float) -> tuple[float, float
     return least_squares.correct(sums.parts, *step)
 
 
-def unpenalised_are_independent(problem: SmallProblem, work: Array) -> bool:
-    """Else they must share their coefficients at minimum norm, which the general route does."""
+def settle_unpenalised(problem: SmallProblem, work: Array) -> bool:
+    """Set aside unpenalised columns that depend on others of them. Say if the rest are sound."""
     if problem.unpenalised < 2:
         return True
-    return (
-        least_squares.from_moments(work, problem.p, problem.n, 0.0, problem.rounding)[0] <= REFINE
-    )
+    sd = work[SD, : problem.p]
+    is_penalised = problem.columns[moments.PENALTY_WEIGHT] > 0
+    of_penalised = sd[is_penalised]
+    sd[is_penalised] = 0.0  # a factor passes over such columns, as over constant ones
+    factor = partial(least_squares.from_moments, work, problem.p, problem.n, 0.0, problem.rounding)
+    is_sound = factor()[0] <= REFINE
+    if not (is_sound or problem.bounded):
+        is_sound = _set_dependent_aside(problem, work) and factor()[0] <= REFINE
+    sd[is_penalised] = of_penalised
+    return is_sound
 
 
 def _by_active_set(problem: SmallProblem, work: Array, l1: float, l2: float) -> Outcome | None:
-    if not unpenalised_are_independent(problem, work):
+    if not settle_unpenalised(problem, work):
         return None
     figures = np.empty((lasso.FIGURES, 1))
     figures[lasso.L1, 0] = l1
@@ -160,6 +168,8 @@ def _by_active_set(problem: SmallProblem, work: Array, l1: float, l2: float) -> 
     if not lasso.path(work, problem.p + 1, True, np.empty((1, problem.p)), figures):
         return None
     _, _, intercept, loss, objective, gap, iterations = figures.ravel().tolist()
+    if problem.null is not None:
+        intercept += dependence.share_out(work, problem.null)
     return True, int(iterations), intercept, loss, objective - loss, gap
 
 

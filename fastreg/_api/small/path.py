@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fastreg._api.small.fit import ROUTES, unpenalised_are_independent
+from fastreg._api.small.fit import ROUTES, settle_unpenalised
 from fastreg._api.small.problem import SmallProblem
 from fastreg._inputs.folds import Folds
 from fastreg._inputs.grids import GridRequest
@@ -30,7 +30,7 @@ def small_path(
     if not (request.has_l1 and is_small_path(problem.n, problem.p, solver, n_folds)):
         return None
     work = np.empty(workspace.shape(problem.p))
-    if not (problem.fill(work, problem.weights) and unpenalised_are_independent(problem, work)):
+    if not (_fill(problem, work, problem.weights)):
         return None
     figures = np.empty((FIGURES, request.count))
     try:
@@ -42,6 +42,12 @@ def small_path(
     coefs = np.empty((request.count, problem.p))
     done = lasso.path(work, request.max_features or problem.p + 1, True, coefs, figures)
     return _as_path(problem, coefs[:done], figures[:, :done]) if done else None
+
+
+def _fill(problem: SmallProblem, work: Array, weights: Array) -> bool:
+    """Dependent unpenalised columns are left to the general route, to share out along the path."""
+    is_sound = problem.fill(work, weights) and settle_unpenalised(problem, work)
+    return is_sound and problem.null is None
 
 
 def _as_path(problem: SmallProblem, coefs: Array, figures: Array) -> Path:
@@ -106,7 +112,7 @@ def small_fold_errors(
     test /= fold_weights[:, None]
     work = np.empty(workspace.shape(problem.p))
     for fold in range(folds.count):
-        if not (problem.fill(work, train[fold]) and unpenalised_are_independent(problem, work)):
+        if not (_fill(problem, work, train[fold])):
             return None
         solve = partial(lasso.path, work, problem.p + 1)
         if not (solve(False, coefs, figures) or solve(True, coefs, figures)):  # ties need the gaps

@@ -21,7 +21,7 @@ NUMBERS = (int, float, np.float64)  # the types that need no check but of their 
 NO_WEIGHTS = np.empty(0)
 PLAIN_COLUMNS = np.array([[1.0], [-np.inf], [np.inf]])  # the rows are named in `moments`
 FLOAT64 = np.dtype(float)
-_READ_IN_PLACE = tuple(map(np.dtype, "dfqi"))
+_READ_IN_PLACE = tuple(map(np.dtype, "fdqi"))
 
 
 class SmallProblem:
@@ -104,10 +104,10 @@ def small_problem(X: Any, y: Any, weights: Any, intercept: Any) -> SmallProblem 
         if X.dtype.kind not in "fiub":
             return None
         rounding = rounding_of(X.dtype)
-        if X.size <= costs.SMALL_EPOCH_VALUES:  # a copy takes less time than compiling for it
+        if X.dtype not in _READ_IN_PLACE:
+            if X.size > costs.SMALL_EPOCH_VALUES:
+                return None
             X = X.astype(float)
-        elif X.dtype not in _READ_IN_PLACE:
-            return None
     n, p = X.shape
     if not may_be_small(n, p) or (y := as_vector(y, n)) is None:
         return None

@@ -36,8 +36,9 @@ class ColumnSpectrum(Spectrum):
         self.from_qr = projected is not None
         root = whitening * np.sqrt(problem.ridge(base or float(least > 0)))
         values, rotation = np.linalg.eigh(root @ root.T)
-        self.b = np.clip(values, 0.0, 1.0) / base if base else np.maximum(values, 0.0)
-        self.a = 1 - np.clip(values, 0.0, 1.0) * (base > 0)
+        values = np.minimum(np.maximum(values, 0.0), 1.0 if base else np.inf)
+        self.a = 1 - values * (base > 0)
+        self.b = values / (base or 1.0)
         self.basis = rotation.T @ whitening
         self.targets = (
             problem.centred.xy @ self.basis.T if projected is None else projected.T @ rotation

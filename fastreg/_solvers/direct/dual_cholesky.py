@@ -15,7 +15,7 @@ from fastreg._solvers.direct.row_space import Duals, RowSpace
 from fastreg._solvers.direct.woodbury import Woodbury
 from fastreg._solvers.problem import Problem
 from fastreg._solvers.solution import Solution
-from fastreg._types import Array
+from fastreg._types import Array, dot, filled
 
 
 def solve_dual_cholesky(problem: Problem, l2: float) -> Solution | None:
@@ -48,7 +48,7 @@ def _solve(space: RowSpace, l2: float, dtype: type) -> Solution | None:
 
     k = space.problem.data.k
     error = factor.error * woodbury.condition[0] ** 0.5
-    solution = space.solve(inverse, error, np.full(k, l2), np.arange(k))
+    solution = space.solve(inverse, error, filled(k, l2), np.arange(k))
     if solution and (l2 == 0 or _sound_factor(space, K, 0.0, dtype)):
         solution.rank = len(K) - space.problem.intercept
         solution.condition = np.inf
@@ -63,11 +63,9 @@ def _sound_factor(space: RowSpace, K: Array, l2: float, dtype: type) -> Factor |
     gram_error = tolerances.GRAM_ERROR if exact else tolerances.FLOAT32_GRAM_ERROR
     # Without a ridge, an ill-conditioned matrix may hide doubtful directions, which QR must judge.
     limit = tolerances.TRUSTED_ERROR if exact and l2 == 0 else tolerances.QUICKLY_REFINABLE_ERROR
-    factor = factorise(K, np.full(n, l2), K.diagonal() + l2 > 0, gram_error)
+    factor = factorise(K, filled(n, l2), K.diagonal() + l2 > 0, gram_error)
     if factor is None or factor.rank < n or factor.error > limit:
         return None
     noise = Noise.of(problem, space.centred, problem.ridge(l2), factor.largest).total
-    row_noise = (
-        np.sqrt((space.scale * noise**2).sum()) * (space.A.root_weights * factor.scale).max()
-    )
+    row_noise = dot(space.scale * noise, noise) ** 0.5 * (space.A.root_weights * factor.scale).max()
     return factor if clears_noise(factor.smallest, row_noise) else None

@@ -57,7 +57,8 @@ class _Job:
 
     def in_basis(self, X: Matrix, rows: Array | slice) -> Array:
         """z for these rows, as columns."""
-        dense = as_matrix(X.take_rows(rows).to_array())  # centring it then loses no digits
+        part = X.take_rows(rows)
+        dense = part if part.slices_are_views else as_matrix(part.to_array())  # to centre exactly
         return np.ascontiguousarray(dense.matmul(self.system.basis, self.centre))
 
 
@@ -71,7 +72,7 @@ def residuals(problem: Problem, system: Diagonal, l2: Array, rescale: bool) -> A
     parts = data.total(_of_block, job)
     out = parts[0] if len(parts) == 1 else np.concatenate(parts)
     is_lost = np.isnan(out[:, l2.argmin(), 0])  # leverages are highest at the least penalty
-    if is_lost.any() and l2.any() and len(system.a):
+    if np.count_nonzero(is_lost) and l2.any() and len(system.a):
         _mend_lone_rows(problem, job, np.flatnonzero(is_lost), out)
     return out
 

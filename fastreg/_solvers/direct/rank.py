@@ -32,9 +32,12 @@ class Noise:
     @staticmethod
     def of(problem: Problem, centred: Centred, ridge: Array, largest: float) -> "Noise":
         """`largest` is the top singular value of X, once it is centred and scaled."""
-        columns = centred.sd, centred.centre, len(centred.sd)
-        total = _vectorised.total_noise(*columns, problem.data.rounding, largest, ridge)
-        return Noise(_vectorised.arithmetic_noise(*columns), total)
+        sd = centred.sd
+        arithmetic = _vectorised.arithmetic_noise(sd, centred.centre, len(sd))
+        if np.count_nonzero(ridge) == len(sd):
+            return Noise(arithmetic, arithmetic)
+        stored = _vectorised.stored_noise(sd, centred.centre, problem.data.rounding, largest)
+        return Noise(arithmetic, _vectorised.both_noises(arithmetic, stored, ridge))
 
 
 def is_clear(problem: Problem, centred: Centred, ridge: Array, factor: Factor) -> bool:

@@ -16,7 +16,7 @@ from scipy.linalg import blas
 from fastreg._data.triangle import Triangle
 from fastreg._planning import tolerances
 from fastreg._planning.costs import QR_COPIES
-from fastreg._planning.tolerances import EPS, ESTIMATE_MARGIN, TINY
+from fastreg._planning.tolerances import DUAL_REFINED, EPS, ESTIMATE_MARGIN, TINY
 from fastreg._runtime import memory
 from fastreg._runtime.threads import slices
 from fastreg._solvers.direct import rank
@@ -25,6 +25,7 @@ from fastreg._solvers.direct.row_space import RowSpace
 from fastreg._types import Array, reciprocal
 
 MERE_ROUNDING = 1 / 8  # of the noise that is allowed for, which is generous
+FAR_ABOVE_NOISE = 30  # remainders that are so far above any rounding need no further test
 NARROW = 1e-2  # of the typical spread of a column
 SMALL_ROW = 1e-3  # of the mean square of all rows: a smaller one is not scaled up any further
 
@@ -43,17 +44,25 @@ class RowBasis:
         others = np.delete(np.arange(space.A.n), factor.basic)
         vectors = self._less_basic_rows(others)
         rows, remainders = self._remainders(vectors)
-        mixing, remainders, cancelling = self._independent(remainders, vectors[rows])
-        self._Q2, R, is_doubtful = self._orthonormal(remainders)
+        lengths = space.A.magnification(vectors[rows])[:, None]
+        remainders /= lengths
+        self._Q2, R, clearance = self._orthonormal(remainders)
+        cancelling = np.empty((0, len(rows)))
+        if len(rows) and (clearance.min() < FAR_ABOVE_NOISE or self.rests_on_narrow_columns()):
+            mixing, remainders, cancelling = self._independent(remainders)
+            self._Q2, R, clearance = self._orthonormal(remainders)
+            R = mixing @ R
 
         count = len(factor.basic)
         of_basic = factor.L / factor.scale[:, None]
-        self.rotated = np.zeros((space.A.n, count + len(R)))
+        self.rotated = np.zeros((space.A.n, count + len(clearance)))
         self.rotated[factor.basic, :count] = of_basic
         self.rotated[others, :count] = -vectors[:, factor.basic] @ of_basic
-        self.rotated[others[rows], count:] = mixing @ R
-        self.is_doubtful = np.append(np.zeros(count, bool), is_doubtful)
-        self.null = np.vstack([np.delete(vectors, rows, axis=0), cancelling @ vectors[rows]])
+        self.rotated[others[rows], count:] = R * lengths
+        self.is_doubtful = np.append(np.zeros(count, bool), clearance <= 1)
+        self.null = np.vstack(
+            [np.delete(vectors, rows, axis=0), cancelling @ (vectors[rows] / lengths)]
+        )
 
     def rests_on_narrow_columns(self) -> bool:
         """Whether some rows differ only in columns of far smaller units than the rest.
@@ -111,47 +120,48 @@ class RowBasis:
         floor = np.outer(space.A.magnification(vectors), noise)
         remainder = self._combined(vectors)
         error = self._factor.error
-        while error > EPS and (np.abs(remainder) > floor).any():
+        while True:
+            excess = (np.abs(remainder) / floor).max(axis=1)
+            # A combination that is good to rounding can still push a remainder over its floor.
+            may_change = (excess < FAR_ABOVE_NOISE) | (error > DUAL_REFINED)
+            if error < EPS or not (may_change & (excess > 1)).any():
+                return remainder, excess > 1
             vectors -= self._factor.solve(space.A.matmul(remainder * space.scale))
             remainder = self._combined(vectors)
             error *= self._factor.error
-        return remainder, np.asarray((np.abs(remainder) > floor).any(axis=1))
 
     def _in_noise(self, noise: Array) -> Array:
         """What takes each column of the matrix to units of its noise. Others become zero."""
         return reciprocal(noise, where=self._root_scale > 0)
 
-    def _independent(self, remainders: Array, vectors: Array) -> tuple[Array, Array, Array]:
+    def _independent(self, remainders: Array) -> tuple[Array, Array, Array]:
         """M, E and N, such that `remainders = M @ E` and `N @ remainders = 0`, up to rounding.
 
         The rows of E are independent. Their items of mere rounding are zero, since those could
         swamp a real item in a column of tiny units.
         """
-        if len(remainders) == 0:
-            return np.empty((0, 0)), remainders, np.empty((0, 0))
         noise = self._noise.arithmetic
-        lengths = self._space.A.magnification(vectors)[:, None]
-        in_noise = remainders / lengths * self._in_noise(noise)
+        in_noise = remainders * self._in_noise(noise)
         U, sizes, _ = np.linalg.svd(Triangle.of(in_noise.T.copy("F")).R.T)
         count = np.count_nonzero(sizes > self._noise_threshold)
         independent = U[:, :count].T @ in_noise
         is_small = np.abs(independent) < 1
         looks_like_rounding = (np.abs(independent) * is_small).max(axis=1) < MERE_ROUNDING
         independent[is_small & looks_like_rounding[:, None]] = 0.0
-        return U[:, :count] * lengths, independent * noise, (U[:, count:] / lengths).T
+        return U[:, :count], independent * noise, U[:, count:].T
 
     @property
     def _noise_threshold(self) -> float:
         return rank.noise_threshold(self._space.A.n, int(np.count_nonzero(self._root_scale)))
 
     def _orthonormal(self, remainders: Array) -> tuple[Array, Array, Array]:
-        """Q2, `remainders √S Q2`, and which of its columns are doubtful."""
+        """Q2, `remainders √S Q2`, and the size of each of its columns over that of any rounding."""
         if len(remainders) == 0:
-            return remainders.T, np.empty((0, 0)), np.empty(0, bool)
+            return remainders.T, np.empty((0, 0)), np.empty(0)
         Q, R, pivots = graded_qr((remainders * self._root_scale).T)
         in_noise = Q * self._in_noise(self._noise.total * self._root_scale)[:, None]
         sizes = np.abs(R).max(axis=1) * np.linalg.norm(in_noise, axis=0)
-        return Q, R.T[np.argsort(pivots)], sizes <= self._noise_threshold
+        return Q, R.T[np.argsort(pivots)], sizes / self._noise_threshold
 
 
 def _basic_rows(space: RowSpace, most_error: float) -> Factor:

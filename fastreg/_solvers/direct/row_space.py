@@ -31,7 +31,7 @@ from fastreg._solvers.direct.refinement import relative_size, repeat_until_settl
 from fastreg._solvers.direct.unpenalised import Unpenalised
 from fastreg._solvers.problem import Problem
 from fastreg._solvers.solution import Solution
-from fastreg._types import Array, dot, reciprocal
+from fastreg._types import Array, reciprocal
 
 
 class Duals(NamedTuple):
@@ -58,16 +58,16 @@ class RowSpace:
         weights = problem.ridge(1.0) if penalised else np.ones(problem.data.p)
         self.scale = reciprocal(weights, where=weights * centred.sd > 0)
         is_apart = (weights == 0) & (centred.sd > 0)
-        self._unpenalised = Unpenalised(problem, None) if is_apart.any() else None
+        self._unpenalised = Unpenalised(problem, None) if np.count_nonzero(is_apart) else None
         if self._unpenalised:
             is_apart[self._unpenalised.redundant] = False
-        if most_heavy > 0:
-            is_heavy = _is_heavy(self.scale * centred.sd**2, self.A.n, heavy)
-            is_apart |= is_heavy & (np.count_nonzero(is_heavy) <= most_heavy)
-        self.apart = np.flatnonzero(is_apart)
+        sizes = self.scale * centred.sd**2
+        if len(large := _heavy_columns(sizes, self.A.n, heavy)) <= most_heavy:
+            is_apart[large] = True
+        self.apart = is_apart.nonzero()[0]
         self.apart_weights = weights[self.apart]
-        self.scale[self.apart] = 0.0
-        self.trace = dot(self.scale, centred.sd**2)  # of `A S Aᵀ`
+        self.scale[self.apart] = sizes[self.apart] = 0.0
+        self.trace = float(sizes.sum())  # of `A S Aᵀ`
 
     @lazy
     def apart_columns(self) -> Array:
@@ -159,10 +159,11 @@ class RowSpace:
         return self._unpenalised.share_out(solution, targets) if self._unpenalised else solution
 
 
-def _is_heavy(sizes: Array, n: int, heavy: float) -> Array:
-    """Which columns are `heavy` times the typical eigenvalue of all but the n largest."""
-    if len(sizes) <= n:
-        return np.zeros(len(sizes), bool)
+def _heavy_columns(sizes: Array, n: int, heavy: float) -> Array:
+    """Those that are `heavy` times the typical eigenvalue of all but the n largest."""
+    largest = sizes.max()
+    if len(sizes) <= n or largest <= heavy * (sizes.sum() / n - largest):  # the usual, quick case
+        return np.empty(0, np.intp)
     lighter = np.partition(sizes, -n)[: 1 - n or None]
     typical = max(lighter[-1], lighter.sum() / n)
-    return np.asarray(sizes > heavy * (typical or np.inf))
+    return np.flatnonzero(sizes > heavy * (typical or np.inf))

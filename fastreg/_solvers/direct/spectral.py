@@ -53,8 +53,10 @@ def solve_each(parts: list[Decomposition], l2: Array, targets: Array, reason: st
         for route, spectrum, served in parts
     ]
     served = np.concatenate([part.served for part in parts])
-    in_order = (served[1:] > served[:-1]).all()
-    return Solution.stack(solutions).take(slice(None) if in_order else np.argsort(served))
+    solution = Solution.stack(solutions)
+    return (
+        solution.take(served.argsort()) if np.count_nonzero(served[1:] < served[:-1]) else solution
+    )
 
 
 def _row_spectrum(problem: Problem) -> RowSpectrum | None:
