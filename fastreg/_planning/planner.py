@@ -2,12 +2,15 @@
 
 For one fit under ``solver="auto"``, the first line that applies decides:
 
-    small dense least squares or ridge, at default options      SMALL, if it proves sound
+    small and dense, by `may_be_small` and `small_route`        a SMALL route, if it proves sound
     an L1 penalty or bounds
-        the Gram matrix is given, or costs less than passes     FULL_GRAM
+        the Gram matrix is given                                FULL_GRAM
+        dense and tall, with 128 columns                        ROUGH_GRAM, or a working set first
+        the Gram matrix costs less than passes                  FULL_GRAM
         sparse, with many short rows                            COVARIANCE_WORKING_SET
         otherwise                                               WORKING_SET
     history or tol=0                                            CG; after a history, as below
+    sparse dummies, whose largest factor is cheap to eliminate  ELIMINATION and conjugate gradients
     a direct solve cannot fit in memory                         conjugate gradients alone
     sparse or chunked, and it would cost over 100 passes        conjugate gradients, then as below
     wide                                                        DUAL_CHOLESKY, then a reduction
@@ -204,7 +207,8 @@ def keeps_blas_on_one_thread(data: Profile) -> bool:
     """Whether LAPACK's threads would cost more than they gain. A long call leaves BLAS alone."""
     seconds = data.row_gram_seconds if data.wide else data.gram_seconds
     size = data.n if data.wide else data.p
-    return costs.THREADED_BLAS_FROM <= size < costs.BLAS_THREADS_PAY and seconds < costs.SHORT_CALL
+    in_range = costs.THREADED_BLAS_FROM <= size < costs.BLAS_THREADS_PAY
+    return in_range and seconds < costs.SHORT_CALL
 
 
 def _plan_named(data: Profile, task: Task, name: str) -> Plan:
