@@ -42,6 +42,10 @@ class RowBasis:
         self._factor = factor = _basic_rows(space, most_error)
         self._noise = space.noise(factor.largest)
         others = np.delete(np.arange(space.A.n), factor.basic)
+        # Centred rows sum to zero, so one of them follows from the rest.
+        root = space.A.root_weights
+        implied = others[root[others].argsort()[-1:]] if space.problem.intercept else others[:0]
+        others = np.delete(others, others.searchsorted(implied))
         vectors = self._less_basic_rows(others)
         rows, remainders = self._remainders(vectors)
         lengths = space.A.magnification(vectors[rows])[:, None]
@@ -59,9 +63,11 @@ class RowBasis:
         self.rotated[factor.basic, :count] = of_basic
         self.rotated[others, :count] = -vectors[:, factor.basic] @ of_basic
         self.rotated[others[rows], count:] = R * lengths
+        centring = root / root[implied, None]
+        self.rotated[implied] = -centring @ self.rotated
         self.is_doubtful = np.append(np.zeros(count, bool), clearance <= 1)
         self.null = np.vstack(
-            [np.delete(vectors, rows, axis=0), cancelling @ (vectors[rows] / lengths)]
+            [centring, np.delete(vectors, rows, axis=0), cancelling @ (vectors[rows] / lengths)]
         )
 
     def rests_on_narrow_columns(self) -> bool:

@@ -39,8 +39,11 @@ class RowSpectrum(Spectrum):
 
     def serves(self, l2: Array) -> Array:
         woodbury = self._system(l2)[1]
-        accurate = self._errors(l2, woodbury) < ROW_EIGEN_ERROR
-        return np.asarray(accurate & woodbury.is_sound & (l2 > 0))
+        errors = np.where(woodbury.is_sound & (l2 > 0), self._errors(l2, woodbury), np.inf)
+        # Refinement pays only if it spares the next route altogether.
+        return np.asarray(
+            errors < (ROW_EIGEN_ERROR if errors.max() < ROW_EIGEN_ERROR else TEN_DIGITS)
+        )
 
     def solve(self, l2: Array, targets: Array) -> Solution:
         inverse, woodbury = self._system(l2)
