@@ -271,11 +271,21 @@ class Sparse(Matrix):
 
     def row_gram_matmul(self, centre: Array, scale: Array, vector: Array) -> Array:
         """In one read, as the fused gradient of `X.T` with `scale` for the weights of its rows."""
-        X = (self if centre.any() else self._as_given)._column_major
+        X = self if self._shift is None or centre.any() else self._as_given
         centre = X._leftover(centre)
         y = frozen(centre * vector.sum())  # makes the residuals minus `(X - centre).T @ vector`
-        data = gradient.BySparseRows(X.compressed, y, frozen(scale), np.empty(0))
-        return -X._fused(data, Point.of(vector, 0.0)).correlation
+        point = Point.of(vector, 0.0)
+        if self.by_rows and self.pass_seconds < costs.WORTH_A_TRANSPOSE:
+            data = gradient.ByColumns(X.compressed, y, frozen(scale), np.empty(0), self.p, (0, 0))
+            transposed = Evaluation.from_kernel(
+                gradient.evaluation(data, (0, self.p), point.packed)
+            )
+        else:
+            X = X._column_major
+            transposed = X._fused(
+                gradient.BySparseRows(X.compressed, y, frozen(scale), np.empty(0)), point
+            )
+        return -transposed.correlation
 
     def gram_rows(self, columns: Array, weights: Array, centre: Array, mean: Array) -> Array:
         X = self._row_major

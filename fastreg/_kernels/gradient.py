@@ -17,7 +17,7 @@ from fastreg._kernels.jit.compile import implements, inline, kernel
 from fastreg._kernels.jit.simd import LANES, load, muladd, splat, store, total
 from fastreg._kernels.linalg.covariance import explained
 from fastreg._kernels.linalg.matvec import add_majors, dot_majors
-from fastreg._kernels.linalg.storage import Compressed, Storage, add, dot, row_dot
+from fastreg._kernels.linalg.storage import Compressed, Storage, add, dot, row_dot, vector_dot
 from fastreg._types import Array, Range
 
 RESIDUAL_SUM, SQUARES = -2, -1  # the last two items of an evaluation
@@ -97,10 +97,7 @@ def _begin(data: ByRows, point: Array, out: Array) -> float:
     """Clear `out`, and return the offset with the leftover centre folded in."""
     for j in range(len(out)):
         out[j] = 0.0
-    offset = point[-1]
-    for j in range(len(data.centre)):
-        offset -= data.centre[j] * point[j]
-    return offset
+    return point[-1] - vector_dot(data.centre, point)
 
 
 @inline

@@ -132,9 +132,7 @@ def conjugate_gradients(work: Array, p: int, given: tuple[float, float, float, f
         for j in range(p):
             ridge = penalty.l2 * penalty.l2_weights[j]
             product[j] = row_dot(w.gram, j, p, direction) + ridge * direction[j]
-        length = _advance(direction, product, residual)
-        for j in range(p):
-            point[j] += length * direction[j]
+        _advance(direction, product, residual, point)
         evaluate(_moments(w), (0, 1), point, evaluations[0], scale)
     return outcome
 

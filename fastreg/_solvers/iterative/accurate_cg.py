@@ -15,6 +15,7 @@ from functools import partial
 import numpy as np
 
 from fastreg._data.evaluation import Point
+from fastreg._kernels.conjugate import weighted_square
 from fastreg._kernels.optimality import gap_error
 from fastreg._planning import tolerances
 from fastreg._planning.costs import MOST_EXTRA_SOLVES
@@ -35,6 +36,7 @@ from fastreg._solvers.solution import Solution, Status
 from fastreg._types import Array, dot
 
 MOST_ROUNDS = 3
+TYPICAL_SAMPLE = 1000  # columns, whose median spread stands for that of all
 
 
 def solve_accurate_cg(
@@ -58,7 +60,8 @@ def solve_accurate_cg(
 def _in_odd_units(problem: Problem) -> Array:
     """The columns in far other units than the rest, if few. Wide data can do without small ones."""
     sd = problem.centred.sd
-    typical = np.median(sd[sd > 0]) if sd.any() else 0.0
+    live = sd[sd > 0]
+    typical = np.median(live[:: len(live) // TYPICAL_SAMPLE + 1]) if len(live) else 0.0
     is_small = (sd > 0) & (sd < typical / ODD_UNITS) & (not problem.profile.wide)
     odd = np.flatnonzero(is_small | (sd > ODD_UNITS * typical))
     return odd if len(odd) <= MOST_EXTRA_SOLVES else odd[:0]
@@ -108,14 +111,14 @@ class _System:
             while steps.norm > CG_RESOLUTION * steps.first_norm:
                 if steps.count == max_iter:
                     return None
-                vector += steps.next()
+                steps.add_to(vector)
                 progress.advance()
         is_dependent = np.array([self._norm(vector) > TRUSTED_ERROR for vector in null], bool)
         null[:, self.odd[~is_dependent]] = 0.0
         return None if (self.scale[self.odd[is_dependent]] > 1).any() else null[is_dependent]
 
     def _norm(self, coef: Array) -> float:
-        return float(np.sqrt(dot(self.metric * coef, coef)))
+        return float(np.sqrt(weighted_square(self.metric, coef)))
 
     def solve(self, target: int, null: Array | None, max_iter: int, progress: Progress) -> Solution:
         coef = np.zeros(self.problem.data.p)
@@ -134,7 +137,7 @@ class _System:
             while done < max_iter and self._square(residual) > noise:
                 if trusted and steps.norm <= 0.9 * CG_ACCURACY * trusted * self._norm(coef):
                     break
-                coef += steps.next()
+                steps.add_to(coef)
                 done += 1
                 progress.advance()
             least = max(min(least, steps.least_eigenvalue()), self.floor)
@@ -150,7 +153,7 @@ class _System:
         return self._result(target, coef, done, done < max_iter and accurate and resolved)
 
     def _square(self, residual: Array) -> float:
-        return dot(self.to_unit_diagonal * residual, residual)
+        return weighted_square(self.to_unit_diagonal, residual)
 
     def _precise_residual(self, target: int, coef: Array) -> Array:
         point = Point.of(coef, self.problem.intercepts(coef[None], target)[0])
@@ -171,5 +174,5 @@ class _System:
         if self.floor > 0:  # the excess of the objective is at most norm(g)**2 / λ
             residual = state.correlation - self.ridge * coef
             rounding = gap_error(dot(np.abs(coef), centred.sd), centred.yy[target] ** 0.5)
-            solution.gap[0] = dot(self.scale * residual, residual) / self.floor + rounding
+            solution.gap[0] = weighted_square(self.scale, residual) / self.floor + rounding
         return solution

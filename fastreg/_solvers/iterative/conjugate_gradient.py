@@ -50,7 +50,8 @@ class ConjugateGradients(Iteration):
         for _ in range(count):
             if self._steps.norm**2 <= self._noise:
                 return  # further steps would follow rounding into any null space
-            move = self._steps.next()
+            move = np.zeros(len(coef))
+            self._steps.add_to(move)
             coef += move
             correlation = self._steps.residual + self._ridge * coef
             state.loss = max(state.loss - dot(move, state.correlation + correlation), 0.0)

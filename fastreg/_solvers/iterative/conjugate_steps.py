@@ -1,7 +1,7 @@
 """Preconditioned conjugate gradients on any positive definite system A, a step at a time.
 
 The updates are in `_kernels/conjugate.py`, and a step costs one product with A. Its users differ
- in their system, and in when they stop.
+in their system, and in when they stop.
 """
 
 from collections.abc import Callable
@@ -43,14 +43,11 @@ class ConjugateSteps:
     def first_norm(self) -> float:
         return float(abs(self._squares[0]) ** 0.5)
 
-    def next(self) -> Array:
-        """Take a step, and return what to add to the solution."""
-        direction = self._direction
-        length = conjugate.advance(direction, self._matmul(direction), self.residual)
-        move = length * direction
-        self._lengths.append(length)
+    def add_to(self, solution: Array) -> None:
+        """Take a step, and add its move to `solution`."""
+        product = self._matmul(self._direction)
+        self._lengths.append(conjugate.advance(self._direction, product, self.residual, solution))
         self._turn(self._squares[-1])
-        return move
 
     def _turn(self, before: float) -> None:
         scaled = self._precondition(self.residual)

@@ -47,7 +47,7 @@ def solve_dual_cg(problem: Problem, l2: float, options: SolverOptions) -> Soluti
         dual = np.zeros(len(y))
         with Progress("cg", None) as progress:
             while steps.count < limit and not _is_met(y, dual, steps.residual, l2, tol):
-                dual += steps.next()
+                steps.add_to(dual)
                 progress.advance()
         return dual, steps
 

@@ -14,13 +14,14 @@ from functools import partial
 import numpy as np
 from scipy.linalg import eigh_tridiagonal
 
+from fastreg._kernels.conjugate import weighted_square
 from fastreg._planning.tolerances import CG_DRIFT, CG_SOUND_CONDITION, TEN_DIGITS
 from fastreg._runtime import memory
 from fastreg._runtime.progress import Progress
 from fastreg._solvers.iterative.conjugate_steps import ConjugateSteps
 from fastreg._solvers.problem import Problem
 from fastreg._solvers.solution import Solution
-from fastreg._types import Array, dot, filled, reciprocal
+from fastreg._types import Array, filled, reciprocal
 
 RESOLUTION = 1e-13  # how far the residual may shrink before the steps follow its rounding
 
@@ -43,8 +44,8 @@ def solve_shifted(problem: Problem, l2: Array, target: int, max_steps: int) -> S
             if steps.count == max_steps:
                 return None
             basis.append(steps.residual * (scale / steps.norm))
-            hardest += steps.next()
-            size = dot(hardest * weights, hardest) ** 0.5
+            steps.add_to(hardest)
+            size = weighted_square(weights, hardest) ** 0.5
             progress.advance()
 
     if (tridiagonal := steps.tridiagonal()) is None:
