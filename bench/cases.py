@@ -166,6 +166,7 @@ CASES = {
         lambda X, y: partial(fastreg.fit, X + 30 * y[:, None], y), (SMALL,), route="SMALL_REFINED"
     ),
     "broad": Case(call("fit"), ((3000, 300),), route="CHOLESKY_FLOAT32"),
+    "very_broad": Case(call("fit"), ((4000, 700),), route="CHOLESKY_INT16"),
     "wide_ridge": Case(call("fit", l2=0.1), (WIDE[0],), route="DUAL_CHOLESKY"),
     "large_wide_ridge": Case(call("fit", l2=0.1), (WIDE[1],), route="DUAL_CHOLESKY_FLOAT32"),
     "wide_repeated_row": Case(repeated_row("fit"), WIDE, route="REDUCED_CHOLESKY"),

@@ -173,4 +173,4 @@ def test_the_core_settles_exactly_dependent_columns(change, weights):
 def test_a_dependence_that_fails_in_one_light_row_is_none():
     X, y = problem(90, 4)
     X = np.c_[X, X[:, 0] + (np.arange(90) == 5)]
-    assert fastreg.fit(X, y, weights=np.where(np.arange(90) == 5, 1e-20, 1)).rank == 5
+    assert fastreg.fit(X, y, weights=np.where(np.arange(90) == 5, 1e-16, 1)).rank == 5

@@ -8,6 +8,7 @@ from fastreg._data import blas_products
 from fastreg._kernels.jit.aligned import round_up
 from fastreg._kernels.jit.tile import TILE
 from fastreg._kernels.linalg import products
+from fastreg._kernels.linalg.integer_gram import integer_gram
 from fastreg._kernels.linalg.pack import Operand
 from fastreg._planning import costs
 from fastreg._runtime import threads
@@ -31,7 +32,10 @@ def gram(A: Operand, B: Operand, weights: Array, dtype: type = float) -> Array:
 
     def part(start: int, stop: int) -> Array:
         sums = np.zeros((padded, padded))
-        products.gram(A, B, weights, (start, stop), _LIKE[dtype], sums)
+        if dtype is np.int16:
+            integer_gram(A, B, weights, (start, stop), sums)
+        else:
+            products.gram(A, B, weights, (start, stop), _LIKE[dtype], sums)
         return sums
 
     seconds = costs.dense_gram(length, size)
@@ -102,7 +106,8 @@ def _squares(size: int) -> list[tuple[slice, slice]]:
 
 
 def gram_by_squares(A: Operand, weights: Array, dtype: type) -> Array:
-    """The lower triangle of `A W A.T`, padded to whole tiles."""
+    """The lower triangle of `A W A.T`, padded to whole tiles. Any rough dtype means float32."""
+    like = _LIKE[float if dtype is float else np.float32]
     size = len(A.row_shift)
     length = _length(A)
     sums = np.zeros((size + TILE, size + TILE))
@@ -113,7 +118,7 @@ def gram_by_squares(A: Operand, weights: Array, dtype: type) -> Array:
             values = A.values[:, down] if A.transposed else A.values[down]
             B = A._replace(values=values, row_shift=A.row_shift[down])
             window = (across.start, across.stop), (0, length)
-            products.cross((A, B), weights, window, False, _LIKE[dtype], sums[down.start :])
+            products.cross((A, B), weights, window, False, like, sums[down.start :])
 
     seconds = costs.MULTIPLY * len(squares) * SQUARE**2 * length
     threads.run(fill, len(squares), seconds, multiple=1, workspace=products.cross_workspace(SQUARE))

@@ -97,10 +97,10 @@ class Source(ABC):
     def _remember(self, statistics: Statistics) -> None:
         self._statistics = statistics
 
-    def float32_statistics(self) -> Statistics:
-        """With a Gram matrix to eight digits, at half the cost. Their range is not checked."""
+    def rough_statistics(self, dtype: type) -> Statistics:
+        """With products in float32 or int16, at a part of the cost. Their range is not checked."""
         self.require_room_for_gram()
-        return self.total(Block.statistics, True, np.float32)
+        return self.total(Block.statistics, True, dtype)
 
     def group_statistics(self, labels: Array, count: int) -> list[Statistics | None]:
         """Statistics with the Gram matrix for the rows of each label, from 0 to `count - 1`."""

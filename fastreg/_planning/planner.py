@@ -170,14 +170,16 @@ def _cholesky_routes(data: Profile, task: Task) -> tuple[Route, ...]:
         routes = (Route.DUAL_CHOLESKY_FLOAT32,) * float32 + (Route.DUAL_CHOLESKY,)
         return routes + (Route.CHOLESKY,) * (task.l2 and data.p <= nearly_square)
     # Refinement reads X again, and `standardize` needs exact variances before the first solve.
-    float32 = float32 and data.in_memory and not task.standardize
+    if not (float32 and data.in_memory) or task.standardize:
+        return (Route.CHOLESKY,)
+    if costs.INT16_GRAM_FROM * data.k <= data.p <= data.n / costs.INT16_ROWS_PER_COLUMN:
+        return Route.CHOLESKY_INT16, Route.CHOLESKY
     fewest = costs.SAMPLED_FLOAT32_FROM if sample_stride(data) else costs.FLOAT32_GRAM_FROM
-    float32 = float32 and data.p >= fewest * data.k
-    return (Route.CHOLESKY_FLOAT32,) * float32 + (Route.CHOLESKY,)
+    return (Route.CHOLESKY_FLOAT32,) * (data.p >= fewest * data.k) + (Route.CHOLESKY,)
 
 
 def sample_stride(data: Profile) -> int:
-    """Every how many rows tell cheaply if a float32 Gram matrix would serve; or else zero."""
+    """Every how many rows tell cheaply if a rough Gram matrix would serve; or else zero."""
     stride = data.n // (costs.SAMPLE_ROWS_PER_COLUMN * data.p)
     return (
         stride

@@ -23,6 +23,7 @@ class Route(StrEnum):
     # Least squares and ridge, by a factorisation.
     CHOLESKY = "Cholesky on the Gram matrix"
     CHOLESKY_FLOAT32 = "Cholesky on a float32 Gram matrix, refined in float64"
+    CHOLESKY_INT16 = "Cholesky on a Gram matrix of 16-bit integers, refined in float64"
     DUAL_CHOLESKY = "Cholesky on the row Gram matrix"
     DUAL_CHOLESKY_FLOAT32 = "Cholesky on a float32 row Gram matrix, refined in float64"
     ELIMINATION = "Cholesky after eliminating the dummies of the largest factor"
@@ -70,7 +71,7 @@ class Route(StrEnum):
 # `Fit.solver` gives only the family of a route, mostly by the name that would ask for it.
 _FAMILIES = {
     "cholesky": "SMALL SMALL_REFINED CHOLESKY CHOLESKY_FLOAT32 DUAL_CHOLESKY DUAL_CHOLESKY_FLOAT32 "
-    "REDUCED_CHOLESKY ELIMINATION",
+    "CHOLESKY_INT16 REDUCED_CHOLESKY ELIMINATION",
     "qr": "QR REDUCED_QR",
     "svd": "SVD REDUCED_SVD",
     "cg": "SMALL_CG CG ACCURATE_CG DUAL_CG SHIFTED_CG",

@@ -4,14 +4,17 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
+
 from fastreg._errors import UnsuitableSolverError
 from fastreg._planning.planner import plan_fit
 from fastreg._planning.routes import Plan, Route
-from fastreg._solvers.direct.cholesky import solve_cholesky, solve_cholesky_float32
+from fastreg._solvers.direct.cholesky import solve_cholesky
 from fastreg._solvers.direct.dual_cholesky import solve_dual_cholesky, solve_dual_cholesky_float32
 from fastreg._solvers.direct.elimination import solve_by_elimination
 from fastreg._solvers.direct.qr import solve_qr
 from fastreg._solvers.direct.reduction import solve_reduced_cholesky, solve_reduced_qr
+from fastreg._solvers.direct.rough_cholesky import solve_rough_cholesky
 from fastreg._solvers.iterative.accurate_cg import solve_accurate_cg
 from fastreg._solvers.iterative.conjugate_gradient import ConjugateGradients
 from fastreg._solvers.iterative.coordinate import CyclicSweeps
@@ -27,7 +30,8 @@ from fastreg._solvers.solution import Solution
 # Each takes the problem and l2. None means that it cannot prove an answer accurate.
 _DIRECT: dict[Route, Callable[[Problem, float], Solution | None]] = {
     Route.CHOLESKY: solve_cholesky,
-    Route.CHOLESKY_FLOAT32: solve_cholesky_float32,
+    Route.CHOLESKY_FLOAT32: partial(solve_rough_cholesky, dtype=np.float32),
+    Route.CHOLESKY_INT16: partial(solve_rough_cholesky, dtype=np.int16),
     Route.DUAL_CHOLESKY: solve_dual_cholesky,
     Route.DUAL_CHOLESKY_FLOAT32: solve_dual_cholesky_float32,
     Route.ELIMINATION: solve_by_elimination,

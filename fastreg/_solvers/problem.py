@@ -21,7 +21,7 @@ from fastreg._lazy import lazy
 from fastreg._planning.profile import Profile, Task
 from fastreg._planning.routes import Plan
 from fastreg._planning.solver_settings import Solver
-from fastreg._planning.tolerances import CANCELLED_LOSS, EPS
+from fastreg._planning.tolerances import CANCELLED_LOSS, EPS, GRAM_ERROR
 from fastreg._types import Array, HistoryOption, filled, row_dots
 
 
@@ -34,6 +34,10 @@ class Centred(NamedTuple):
     xy: Array  # (k, p)
     yy: Array
     gram: Array | None  # only if the problem `uses_gram`
+    gram_error: float = GRAM_ERROR  # from the rounding of its sums
+    data_error: float = (
+        0.0  # the norm of any rounding of the scaled columns before they were summed
+    )
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,7 @@ def test_each_route_runs_in_its_benchmark(route):
     assert route.value in steps(result)
 
 
-TALL = ["CHOLESKY", "CHOLESKY_FLOAT32", "QR", "SVD", "ACCURATE_CG"]
+TALL = ["CHOLESKY", "CHOLESKY_FLOAT32", "CHOLESKY_INT16", "QR", "SVD", "ACCURATE_CG"]
 WIDE = ["DUAL_CHOLESKY", "DUAL_CHOLESKY_FLOAT32", "REDUCED_QR", "REDUCED_SVD", "DUAL_CG"]
 
 

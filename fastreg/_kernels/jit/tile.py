@@ -19,19 +19,20 @@ from fastreg._kernels.jit.simd import (
 )
 
 TILE = 4
-_COLUMNS_AT_ONCE = TILE if REGISTERS == 32 else TILE // 2  # the sums must stay in registers
+COLUMNS_AT_ONCE = TILE if REGISTERS == 32 else TILE // 2  # the sums must stay in registers
 
 
-def _emit_totals(builder: Any, sums: list[Any], group: int) -> list[Any]:
+def emit_totals(builder: Any, sums: list[Any], group: int) -> list[Any]:
     """The total of each vector in `sums`, gathered into vectors of `group` lanes."""
     count = len(sums)
     lanes = sums[0].type.count
+    add = builder.add if isinstance(sums[0].type.element, ir.IntType) else builder.fadd
     for _ in range(lanes.bit_length() - 1):  # each round adds neighbouring lanes
         pairs = zip(sums[::2], sums[1::2] or sums, strict=True)
         even = range(0, 2 * lanes, 2)
         odd = range(1, 2 * lanes, 2)
         sums = [
-            builder.fadd(emit_shuffle(builder, a, b, even), emit_shuffle(builder, a, b, odd))
+            add(emit_shuffle(builder, a, b, even), emit_shuffle(builder, a, b, odd))
             for a, b in pairs
         ]
     places = [divmod(first, lanes) for first in range(0, count, group)]
@@ -68,7 +69,7 @@ def add_tile(typer: Any, out: Any, at: Any, A: Any, i: Any, B: Any, j: Any, leng
         target, at, first, i, second, j, length = args
         row, column = cgutils.unpack_tuple(builder, at)
         lanes = ir.VectorType(context.get_data_type(A.dtype), LANES * 64 // A.dtype.bitwidth)
-        group = ir.VectorType(ir.DoubleType(), _COLUMNS_AT_ONCE)
+        group = ir.VectorType(ir.DoubleType(), COLUMNS_AT_ONCE)
 
         def address(kind: Any, array: Any, line: Any, down: int, start: Any, span: Any) -> Any:
             index = [builder.add(line, I64(down)), start]
@@ -78,7 +79,7 @@ def add_tile(typer: Any, out: Any, at: Any, A: Any, i: Any, B: Any, j: Any, leng
         right = [address(B, second, j, c, I64(0), length) for c in range(TILE)]
         for c in range(0, TILE, group.count):
             sums = _emit_dots(builder, left, right[c : c + group.count], lanes, length)
-            for r, totals in enumerate(_emit_totals(builder, sums, group.count)):
+            for r, totals in enumerate(emit_totals(builder, sums, group.count)):
                 where = address(out, target, row, r, builder.add(column, I64(c)), I64(group.count))
                 where = builder.bitcast(where, group.as_pointer())
                 totals = totals if totals.type == group else builder.fpext(totals, group)

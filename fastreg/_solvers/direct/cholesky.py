@@ -12,8 +12,7 @@ import numpy as np
 from fastreg._kernels.linalg.cholesky import needs_refinement
 from fastreg._kernels.linalg.covariance import explained
 from fastreg._planning import tolerances
-from fastreg._planning.planner import sample_stride
-from fastreg._planning.tolerances import EPS, FLOAT32_SQUARES, GRAM_ERROR, TINY
+from fastreg._planning.tolerances import EPS, TINY
 from fastreg._solvers.direct import rank
 from fastreg._solvers.direct.factor import Factor, factorise, with_rank
 from fastreg._solvers.direct.minimum_norm import minimise_norm
@@ -30,55 +29,23 @@ def solve_cholesky(problem: Problem, l2: float) -> Solution | None:
     return solve_by_factor(problem, problem.centred, l2, factor) if factor else None
 
 
-def float32_moments(problem: Problem) -> Centred | None:
-    """With a Gram matrix summed in float32, at half the cost; or None if that is out of range."""
-    statistics = problem.data.float32_statistics()
-    variance = statistics.variance
-    constant = (variance == 0) & (statistics.offset == 0)
-    in_range = constant | ((variance > 1 / FLOAT32_SQUARES) & (variance < FLOAT32_SQUARES))
-    is_sound = statistics.weight > 0 and in_range.all()
-    return problem.centre(statistics, with_gram=True) if is_sound else None
-
-
-def solve_cholesky_float32(problem: Problem, l2: float) -> Solution | None:
-    """Passes in float64 make up for the rough Gram matrix."""
-    centred = float32_moments(problem) if _looks_well_conditioned(problem, l2) else None
-    if centred is None:
-        return None
-    factor = _definite_factor(problem, centred, problem.ridge(l2), tolerances.FLOAT32_GRAM_ERROR)
-    if factor is None or not factor.error < tolerances.QUICKLY_REFINABLE_ERROR:
-        return None
-    return solve_by_factor(problem, centred, l2, factor)
-
-
-def _looks_well_conditioned(problem: Problem, l2: float) -> bool:
-    """Ask a sample of the rows, where that is cheap, so that no float32 Gram matrix is wasted."""
-    stride = sample_stride(problem.profile)
-    if stride == 0:
-        return True
-    sample = problem.data.sample_statistics(stride)
-    if not (sample.weight > 0 and np.isfinite(sample.variance).all()):
-        return False
-    centred = problem.centre(sample, with_gram=True)
-    assert centred.gram is not None
-    factor = factorise(centred.gram, problem.ridge(l2), centred.sd > 0)
-    return factor is not None and factor.condition < tolerances.REFINE_FROM_CONDITION
-
-
 def cholesky_factor(problem: Problem, l2: float) -> Factor | None:
     """A factor that refinement can rely on, or None. The problem must use its Gram matrix."""
     centred = problem.centred
     ridge = problem.ridge(l2)
-    return _definite_factor(problem, centred, ridge, GRAM_ERROR) or pivoted_factor(problem, ridge)
+    return definite_factor(problem, centred, ridge) or pivoted_factor(problem, ridge)
 
 
-def _definite_factor(
-    problem: Problem, centred: Centred, ridge: Array, gram_error: float
-) -> Factor | None:
+def definite_factor(problem: Problem, centred: Centred, ridge: Array) -> Factor | None:
     """The factor, if it proves that no columns are dependent."""
     assert centred.gram is not None
-    factor = factorise(centred.gram, ridge, centred.sd > 0, gram_error)
-    return factor if factor and rank.is_refinable(problem, centred, ridge, factor) else None
+    factor = factorise(centred.gram, ridge, centred.sd > 0, centred.gram_error)
+    # By Weyl's inequality, rounding the data moves no singular value by more than its norm.
+    if factor is None or factor.smallest < 2 * centred.data_error:
+        return None
+    # Only the part of that rounding which lies along the columns changes a solve.
+    factor.error += centred.data_error / problem.data.n**0.5 / factor.smallest
+    return factor if rank.is_refinable(problem, centred, ridge, factor) else None
 
 
 def solve_by_factor(
@@ -103,8 +70,7 @@ def solve_by_factor(
     minimise_norm(problem, centred, factor, solution, targets)
     if l2 == 0:
         return with_rank(solution, factor)
-    gram_error = factor.error / factor.condition**2
-    return with_rank(solution, _definite_factor(problem, centred, problem.ridge(0), gram_error))
+    return with_rank(solution, definite_factor(problem, centred, problem.ridge(0)))
 
 
 def _is_inexact(centred: Centred, factor: Factor, loss: Array, size: int) -> bool:

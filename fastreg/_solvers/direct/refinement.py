@@ -10,6 +10,7 @@ ill-conditioned data that is computed in double-double arithmetic.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -22,6 +23,7 @@ from fastreg._solvers.problem import Centred, Problem
 from fastreg._solvers.solution import Solution
 from fastreg._types import Array, row_dots
 
+ROUGH = 1e6  # times the error of an exact Gram matrix
 MOST_STEPS = 40  # each must halve the error, so this is twelve digits at the least
 
 
@@ -78,7 +80,7 @@ def refine(
     )
     precise = inverse.condition > limit or problem.data.n * coef.size <= CHEAP_TO_REFINE
 
-    def step() -> float:
+    def step(precise: bool) -> float:
         state = _evaluate(problem, centred, solution, targets, None if precise else offset)
         change = inverse.solve(state.correlation - ridge * coef)
         intercept_error = state.mean_residual * problem.intercept
@@ -90,10 +92,12 @@ def refine(
         return relative_size(change, coef, centred, targets)
 
     # Plain passes need only do as well as an exact Gram matrix would have, up to twelve digits.
-    of_gram = min(tolerances.GRAM_ERROR * inverse.condition**2, tolerances.TWELVE_DIGITS)
-    goal = tolerances.PRECISELY_REFINED if precise else max(tolerances.REFINED, of_gram)
+    of_gram = max(tolerances.GRAM_ERROR * inverse.condition**2, tolerances.REFINED)
+    goal = tolerances.PRECISELY_REFINED if precise else min(of_gram, tolerances.TWELVE_DIGITS)
     stall = min(max(inverse.error**2, TEN_DIGITS), tolerances.WORST_STALL)
-    settled = repeat_until_settled(step, inverse.error, goal, stall)
+    if precise and inverse.error > ROUGH * of_gram:  # plain passes go most of the way for less
+        repeat_until_settled(partial(step, False), inverse.error, of_gram, stall)
+    settled = repeat_until_settled(partial(step, precise), inverse.error, goal, stall)
     if precise and _rounding_shows(centred, solution, targets):
         solution.loss = _evaluate(problem, centred, solution, targets, None).loss
     return settled

@@ -17,8 +17,8 @@ from fastreg._kernels import optimality
 from fastreg._kernels.active_set import OPTIMAL, REPORT, Limits
 from fastreg._planning import tolerances
 from fastreg._planning.tolerances import FLOAT32_GRAM_ERROR
-from fastreg._solvers.direct.cholesky import float32_moments
 from fastreg._solvers.direct.refinement import relative_size, repeat_until_settled
+from fastreg._solvers.direct.rough_cholesky import rough_moments
 from fastreg._solvers.lasso.gram_active_set import MAX_ITER, Batch, GramActiveSet
 from fastreg._solvers.problem import Centred, Problem
 from fastreg._solvers.solution import Solution
@@ -26,7 +26,7 @@ from fastreg._types import dot, row_dots
 
 
 def solve_on_rough_gram(problem: Problem, l1: float, l2: float) -> Solution | None:
-    centred = float32_moments(problem)
+    centred = rough_moments(problem, np.float32)
     if centred is None:
         return None
     parts = []
