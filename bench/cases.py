@@ -142,6 +142,27 @@ def inherited_rounding(X, y):
     return partial(fastreg.fit, (X - X.mean(axis=0)) / X.std(axis=0), y)
 
 
+def stacked(rows, twin=False, **options):
+    def prepare(X, y):
+        X = np.column_stack([X, X[:, 0]]) if twin else X
+        stack = X.reshape(-1, rows, X.shape[1])
+        return partial(fastreg.fit_many, stack, y.reshape(-1, rows), **options)
+
+    return prepare
+
+
+def firms(y):
+    return np.random.default_rng(0).integers(len(y) // 100, size=len(y)).astype(str)
+
+
+def by_firm(name, **options):
+    return lambda X, y: call(name, groups=firms(y), **options)(X, y)
+
+
+def rolling_series(X, y):
+    return partial(fastreg.rolling, X, targets(X, y, 100), 60)
+
+
 NAMED_ROUTES = {
     "qr": "QR",
     "svd": "SVD",
@@ -151,6 +172,7 @@ NAMED_ROUTES = {
     "cd": "SMALL_CD",
 }
 VERY_SPARSE = ((2000, 20_000),)
+PANELS = ((6000, 3), (300_000, 5), (60_000, 20))
 
 CASES = {
     "numpy_inverse": Case(baseline("inverse")),
@@ -245,6 +267,16 @@ CASES = {
     "shrinking_epochs": Case(
         fixed("MiniBatch", 3, l1=0, step=1e-2), VERY_SPARSE, "csr", "SHRINKING_MINIBATCH"
     ),
+    "stacked": Case(stacked(60), PANELS, route="LANES"),
+    "stacked_twins": Case(stacked(60, twin=True), PANELS[:2], route="LANES_PRECISE"),
+    "stacked_lasso": Case(stacked(60, l1=0.1), PANELS[::2], route="LANES_ACTIVE_SET"),
+    "stacked_wide": Case(stacked(30, l2=0.1), ((300, 200),), route="EACH_ALONE"),
+    "by_group": Case(by_firm("fit_many", se=True), PANELS),
+    "by_group_robust": Case(by_firm("fit_many", se="HC3"), PANELS[:2]),
+    "rolling": Case(call("rolling", window=250), PANELS),
+    "rolling_by_group": Case(by_firm("rolling", window=30), PANELS[:2]),
+    "rolling_series": Case(rolling_series, ((2500, 1),)),
+    "expanding": Case(call("rolling", window=None, half_life=500), PANELS[:2]),
     "moments": Case(lambda X, y: lambda: fastreg.Moments().update(X, y).fit()),
     "predict": Case(lambda X, y: partial(fastreg.fit(X, y).predict, X)),
     "summary": Case(call("summary", robust=True)),

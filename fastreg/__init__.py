@@ -10,12 +10,15 @@ from fastreg import baselines
 from fastreg._api.cv import cv
 from fastreg._api.fit import fit
 from fastreg._api.gradient import loss_and_gradient
+from fastreg._api.many.fit_many import fit_many
+from fastreg._api.many.rolling import rolling
 from fastreg._api.path import path
 from fastreg._compare.report import Comparison
 from fastreg._compare.run import compare
 from fastreg._errors import ConvergenceWarning, DivergenceError, UnsuitableSolverError
 from fastreg._planning.solver_settings import CoordinateDescent, GradientDescent, MiniBatch
 from fastreg._runtime.thread_limits import thread_limit
+from fastreg.fits import Fits
 from fastreg.inference import Summary, summary
 from fastreg.results import CrossValidation, Fit, History, Path
 from fastreg.streaming import Moments
@@ -32,6 +35,7 @@ __all__ = [
     "CrossValidation",
     "DivergenceError",
     "Fit",
+    "Fits",
     "GradientDescent",
     "History",
     "MiniBatch",
@@ -43,8 +47,10 @@ __all__ = [
     "compare",
     "cv",
     "fit",
+    "fit_many",
     "loss_and_gradient",
     "path",
+    "rolling",
     "summary",
     "thread_limit",
 ]

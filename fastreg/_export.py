@@ -9,18 +9,26 @@ def column_names(names: Sequence[Any] | None, count: int, prefix: str = "x") -> 
     return tuple(names or [f"{prefix}{at}" for at in range(count)])
 
 
-def as_frame(own: Mapping[str, Any], named: Mapping[Any, Any], backend: str) -> Any:
-    """A frame of our `own` columns, then those `named` by the user. Ours give way in a clash."""
+def as_frame(
+    own: Mapping[Any, Any], named: Mapping[Any, Any], backend: str, last: Mapping[str, Any] = {}
+) -> Any:
+    """A frame of our `own` columns, those `named` by the user, and ours that come `last`.
+
+    Ours give way in a clash.
+    """
     if backend not in ("pandas", "polars"):
         raise ValueError(f'backend must be "pandas" or "polars", but it is {backend!r}.')
-    if backend == "polars":  # it takes only text as names
-        named = {str(name): values for name, values in named.items()}
-    columns = {}
-    for name, values in own.items():
-        while name in named:
-            name += "_"
-        columns[name] = values
-    return import_module(backend).DataFrame({**columns, **named})
+    as_name = str if backend == "polars" else lambda name: name  # Polars takes only text
+    named = {as_name(name): values for name, values in named.items()}
+    columns: dict[Any, Any] = {}
+    for ours, theirs in ((own, named), (last, {})):
+        for name, values in ours.items():
+            name = as_name(name)
+            while name in named or name in columns:
+                name = f"{name}_"
+            columns[name] = values
+        columns |= theirs
+    return import_module(backend).DataFrame(columns)
 
 
 def labelled_rows(terms: Sequence[Any], columns: Mapping[Any, Any], backend: str) -> Any:

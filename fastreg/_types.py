@@ -1,6 +1,7 @@
 """The types and array conventions that every layer shares."""
 
 from collections.abc import Hashable, Iterable, Mapping
+from datetime import timedelta
 from typing import Any, Literal, Protocol, TypeAlias
 
 import numpy as np
@@ -49,6 +50,9 @@ RowSet: TypeAlias = ArrayLike | slice
 FoldsLike: TypeAlias = int | Literal["loo"] | ArrayLike | Splitter | Iterable[tuple[RowSet, RowSet]]
 FeatureNames: TypeAlias = Iterable[Hashable]
 HistoryOption: TypeAlias = bool | Literal["loss"]
+Missing: TypeAlias = Literal["raise", "drop"]
+StandardErrors: TypeAlias = bool | Literal["HC0", "HC1", "HC2", "HC3"]
+Span: TypeAlias = float | str | timedelta | np.timedelta64
 Backend: TypeAlias = Literal["pandas", "polars"]
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cache
 from html import escape
 from importlib import import_module
-from typing import Any, Literal, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -16,10 +16,8 @@ from fastreg._inputs.options import as_problem
 from fastreg._inputs.sources import as_source
 from fastreg._kernels.table import COEF, FIGURES, HIGH, LOW, SE, TAIL, T, fill_table
 from fastreg._solvers.direct.sandwich import LEVERAGE_POWER
-from fastreg._types import Array, Backend, Data, FeatureNames, Names
+from fastreg._types import Array, Backend, Data, FeatureNames, Names, StandardErrors
 from fastreg.results import Fit, ReadOnly, quickly
-
-Robust: TypeAlias = bool | Literal["HC0", "HC1", "HC2", "HC3"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -153,7 +151,7 @@ def summary(
     *,
     intercept: bool = True,
     weights: Data | None = None,
-    robust: Robust = False,
+    robust: StandardErrors = False,
     level: float = 0.95,
     feature_names: FeatureNames | None = None,
 ) -> Summary:

@@ -121,3 +121,36 @@ def peak_bytes(call):
 def assert_near(got, want, tolerance):
     """The largest difference is within `tolerance` of the largest value."""
     np.testing.assert_allclose(got, want, rtol=0, atol=tolerance * np.abs(want).max())
+
+
+def assert_is_own_fit(fits, at, X, y, weights=None, se=False, tolerance=1e-10, **options):
+    """Row `at` of `fits` is what `fit` and `summary` give on these rows, less any with a gap."""
+    import fastreg
+
+    w = np.ones(len(y)) if weights is None else weights
+    keep = ~np.isnan(X).any(axis=1) & ~np.isnan(y) & (w > 0)
+    X, y, w = X[keep], y[keep], w[keep]
+    want = fastreg.fit(X, y, weights=None if weights is None else w, **options)
+    centred = options.get("intercept", True)
+    Z, t = (X - X[-1], y - y[-1]) if centred else (X, y)
+    Z, t = (Z - np.average(Z, 0, w), t - np.average(t, 0, w)) if centred else (Z, t)
+    sd, y_sd = np.sqrt(np.average(Z * Z, 0, w)), np.sqrt(np.average(t * t, 0, w))
+    size = max(np.abs(want.coef * sd).max(initial=0), y_sd)
+    assert np.abs((fits.coef[at] - want.coef) * sd).max(initial=0) <= tolerance * size
+    assert np.all(fits.coef[at][sd == 0] == want.coef[sd == 0])
+    level = size * (1 + np.sum(np.abs(X[-1][sd > 0]) / sd[sd > 0])) + abs(want.intercept)
+    assert abs(fits.intercept[at] - want.intercept) <= tolerance * level
+    assert (
+        abs(fits.loss[at] - want.loss)
+        <= 10 * tolerance * want.loss + (1e-7 * size) ** 2 + (1e-15 * level) ** 2
+    )
+    if options.get("l1", 0) == options.get("l2", 0) == 0 and "bounds" not in options:
+        assert fits.rank[at] == want.rank
+    if se and len(y) > want.rank + centred:
+        table = fastreg.summary(X, y, weights=w, robust=se is not True and se, **options)
+        got = np.r_[fits.intercept_se[at], fits.se[at]][not centred :]
+        np.testing.assert_allclose(
+            got, table.se, 100 * tolerance, 1e-13 * level / sd[sd > 0].min(initial=1)
+        )
+    elif se:
+        assert np.isnan(fits.se[at]).all()

@@ -70,9 +70,9 @@ def shape(X):
 class Table:
     """Prints a Markdown table of fastreg in both layouts against a rival in its better one."""
 
-    def __init__(self, title):
+    def __init__(self, title, forms=("by rows", "by columns")):
         self.ratios = []
-        print(f"\n### {title}\n\n| problem | rival | its ms | by rows | by columns |")
+        print(f"\n### {title}\n\n| problem | rival | its ms | {' | '.join(forms)} |")
         print("| --- | --- | --: | --: | --: |")
 
     def add(self, label, rival, theirs, ours):

@@ -76,12 +76,10 @@ class Block:
         """A row for each of `some` models. If they name their columns, `chosen` holds those."""
         centre = models.centre if models.columns is None else models.centre[models.columns]
         fitted = (chosen or self.X).matmul(models.coef[some], centre)
-        residuals = np.subtract(
-            -models.offset[some, None], fitted, out=fitted if fitted.flags.forc else None
-        )
-        if models.targets is not None:
-            residuals += self._targets(models.targets[some])
-        return np.asarray(residuals)
+        observed = -models.offset[some, None]
+        if models.targets is not None:  # y first, so that its level is gone before any rounding
+            observed = self._targets(models.targets[some]) + observed
+        return np.asarray(np.subtract(observed, fitted, out=fitted if fitted.flags.forc else None))
 
     # The passes.
 

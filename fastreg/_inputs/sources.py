@@ -78,6 +78,8 @@ def read_features(X: Any, columns: Names | None = None, feature_names: Any = Non
 
 
 def _read_features(X: Any, columns: Names | None) -> Table:
+    if isinstance(X, Table):
+        return X
     # A model matrix of formulaic knows the names of its columns, even if it wraps no frame.
     modelled = X.model_spec.column_names if is_model_matrix(X) else None
     X = unwrapped(X)

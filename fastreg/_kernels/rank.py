@@ -11,6 +11,8 @@ from fastreg._kernels.jit.compile import inline, kernel
 from fastreg._planning.tolerances import EPS, ESTIMATE_MARGIN, INHERITED_ROUNDING, STORED_ROUNDINGS
 from fastreg._types import Array
 
+CLEARLY = 100  # times its noise: a term of a null vector that is taken to be real
+
 
 class Columns(NamedTuple):
     """What the noise in each column depends on."""
@@ -22,12 +24,18 @@ class Columns(NamedTuple):
 
 
 @inline
+def noise_of_spread(p: int) -> float:
+    """The error of a QR factorisation of p columns, as a share of a column's spread."""
+    return EPS * (32 + 4 * np.sqrt(p))
+
+
+@inline
 def arithmetic_noise(sd: float, centre: float, p: int) -> float:
     """How far float64 arithmetic can move one of p columns. A shorter direction means nothing.
 
-    That is one rounding of its values, and the error of a QR factorisation, which grows with p.
+    That is one rounding of its values, and the error of a factorisation.
     """
-    return EPS * (np.sqrt(sd * sd + centre * centre) + (32 + 4 * np.sqrt(p)) * sd)
+    return EPS * np.sqrt(sd * sd + centre * centre) + noise_of_spread(p) * sd
 
 
 @inline

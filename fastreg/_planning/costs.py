@@ -43,6 +43,12 @@ SMALL_FOLDS = 1.5e-3  # seconds of Gram matrices, up to which each fold forms it
 SMALL_EPOCH_VALUES = 50_000  # of X; longer epochs gain from threads and a fading step
 CHEAP_TO_REFINE = 10_000  # values of X, up to which double-double passes cost next to nothing
 
+# Many fits in one call.
+MOST_COLUMNS_IN_LANES = 100  # past it, the Python around a separate fit hardly shows,
+ROWS_PER_COLUMN_IN_LANES = 4  # and fits with fewer rows than this have quicker routes of their own
+PRECISE_LANES = 8  # how many times slower the kernels are in double-double
+TREE_FROM = 512  # rows in a window, from which a tree of sums beats reading them again
+
 # Least squares and ridge.
 CG_PASSES = 100  # what conjugate gradients are expected to take
 QUICK_DIRECT_SOLVE = 0.02  # under this, no iteration is worth its risk
@@ -141,6 +147,16 @@ def cholesky(size: int) -> float:
 def dense_gram(rows: int, columns: int) -> float:
     """Seconds for the lower triangle of the products between the columns."""
     return rows * columns * (READ + MULTIPLY * columns / 2)
+
+
+def row_in_lanes(p: int) -> float:
+    """Seconds to read a row of one of many fits, and to add it to their sums."""
+    return (p + 2) * (2 * READ + MULTIPLY * (p + 2) / 2)
+
+
+def fit_in_lanes(p: int, smooth: bool) -> float:
+    """Seconds to solve one of many fits from its sums."""
+    return (p + 2) * (5 * READ + MULTIPLY * p * p / 2) if smooth else 1e-6 * (2 + p * p / 20)
 
 
 def tsqr(rows: int, columns: int) -> float:

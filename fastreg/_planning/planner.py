@@ -89,6 +89,17 @@ def _has_small_gram(n: int, p: int, rounds: float) -> bool:
     return p < costs.MOST_COLUMNS_OF_A_WIDE_GRAM if quick else p < min(costs.ROUGH_GRAM_FROM, 2 * n)
 
 
+# Many fits in one call.
+
+
+def plan_many(p: int, rows: float, smooth: bool) -> Plan:
+    """For fits of about so many rows. Each route takes the fits that the one before left."""
+    if p > costs.MOST_COLUMNS_IN_LANES and rows < costs.ROWS_PER_COLUMN_IN_LANES * p:
+        return Plan((Route.EACH_ALONE,), "each has too many columns to gain from a batch")
+    first = Route.LANES if smooth else Route.LANES_ACTIVE_SET
+    return Plan((first, Route.LANES_PRECISE, Route.EACH_ALONE), "there are many small fits")
+
+
 # One fit.
 
 

@@ -64,6 +64,12 @@ class Route(StrEnum):
     SHRINKING_MINIBATCH = "given mini-batch steps with a common shrinking factor"
     CYCLIC_CD = "cyclic coordinate descent"
 
+    # Many fits in one call. `_api/many` runs these.
+    LANES = "Cholesky with a fit in each lane of a vector"
+    LANES_ACTIVE_SET = "the compiled core's active-set method on the sums of each fit"
+    LANES_PRECISE = "the same in double-double arithmetic, for the fits that needed it"
+    EACH_ALONE = "a separate fit from its own rows for each that was left"
+
     # A path that no one method serves. Each of its fits is planned apart.
     ONE_BY_ONE = "a fit for each penalty"
 

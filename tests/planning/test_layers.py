@@ -17,6 +17,7 @@ LAYERS = [  # as in docs/design.md, from the bottom up
     "_solvers",
     "_inputs",
     "results",
+    "fits",
     "_api",
     "inference streaming baselines",
     "_compare estimators plot",

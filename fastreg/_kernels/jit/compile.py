@@ -43,6 +43,7 @@ def _helper_options() -> dict[str, Any]:
 
 
 _HELPER_OPTIONS = _helper_options()
+INLINED = {"forceinline": True, "_nrt": False, **_HELPER_OPTIONS}
 
 
 def _enable_cache(dispatcher: Any) -> None:
@@ -101,9 +102,7 @@ def helper(function: Function) -> Function:
 
 def inline(function: Function) -> Function:
     """A helper for inner loops."""
-    return cast(
-        Function, register_jitable(_nrt=False, forceinline=True, **_HELPER_OPTIONS)(function)
-    )
+    return cast(Function, register_jitable(**INLINED)(function))
 
 
 def allocating(function: Function) -> Function:
@@ -125,8 +124,7 @@ def implements(generic: Callable[..., Any], storage: type) -> Callable[[Function
         def choose(*args: Any) -> Function | None:
             return body if getattr(args[0], "instance_class", None) is storage else None
 
-        options = {"forceinline": True, "_nrt": False, **_HELPER_OPTIONS}
-        overload(generic, jit_options=options, strict=False)(choose)
+        overload(generic, jit_options=INLINED, strict=False)(choose)
         return body
 
     return register

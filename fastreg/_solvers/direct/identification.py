@@ -4,14 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from fastreg._kernels.rank import CLEARLY
 from fastreg._planning.tolerances import QUICKLY_REFINABLE_ERROR
 from fastreg._solvers.direct.factor import Factor
 from fastreg._solvers.direct.qr import accurate_factor
 from fastreg._solvers.direct.rank import Noise
 from fastreg._solvers.problem import Problem
 from fastreg._types import Array
-
-CLEARLY = 100  # times its noise: a combination's constant term that is taken to be real
 
 
 def identified_terms(null: Array, sd: Array, centre: Array, noise: Array) -> Array:

@@ -14,8 +14,9 @@ import numpy as np
 
 from fastreg._data.block import Block
 from fastreg._data.convert import as_matrix
+from fastreg._data.evaluation import Models
 from fastreg._planning.costs import CACHED_VALUES, MULTIPLY
-from fastreg._planning.tolerances import TEN_DIGITS
+from fastreg._planning.tolerances import EPS, TEN_DIGITS, TWELVE_DIGITS
 from fastreg._runtime import threads
 from fastreg._runtime.thread_limits import serial
 from fastreg._solvers.direct.factor import Factor
@@ -34,6 +35,7 @@ class _Scores:
     effects: Array  # E
     centre: Array
     y_centre: float
+    drift: Array  # the mean of each of those products, less y for the last: zero but for rounding
     intercept: bool
     weight: float  # of all rows
     power: int
@@ -57,6 +59,7 @@ def covariance_of_estimates(
         effects,
         centred.centre,
         centred.y_centre[0],
+        _drift(problem, whitening, fit.coef),
         problem.intercept,
         data.weight,
         LEVERAGE_POWER[robust],
@@ -70,6 +73,20 @@ def covariance_of_estimates(
     undefined = unseen > scores.tolerance * (effects**2).sum(axis=1)
     covariance[undefined] = covariance[:, undefined] = np.nan
     return np.asarray(covariance)
+
+
+def _drift(problem: Problem, whitening: Array, coef: Array) -> Array:
+    """The centre is a rounded mean. Far from zero that would show, so a pass measures it."""
+    centred = problem.centred
+    level = np.abs(np.append(centred.centre, centred.y_centre))
+    spread = np.append(centred.sd, np.sqrt(centred.yy))
+    if not np.any((spread > 0) & (EPS * level > TWELVE_DIGITS * spread)):
+        return np.zeros(len(whitening) + 1)
+    models = [Models(coef, centred.y_centre, centred.centre, np.zeros(1, int))]
+    if len(whitening):
+        models.insert(0, Models(whitening, np.zeros(len(whitening)), centred.centre, None))
+    states = (problem.data.evaluate_many(some, correlate=False) for some in models)
+    return -np.concatenate([state.mean_residual for state in states])
 
 
 def _sums_of_scores(block: Block, scores: _Scores) -> Array:
@@ -89,6 +106,8 @@ def _sums_of_scores(block: Block, scores: _Scores) -> Array:
         zero = np.zeros(size)
         for rows in threads.slices(start, stop, step):
             Z = X.take_rows(rows).matmul(scores.basis, scores.centre)
+            if scores.drift.any():
+                Z -= scores.drift[:, None]
             squares = (shares[rows] * (y[rows] - scores.y_centre - Z[-1])) ** 2
             Z[-1] = scores.intercept
             slack = 1 - shares[rows] * np.einsum("ki,ki->i", Z, Z)

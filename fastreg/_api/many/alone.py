@@ -1,0 +1,45 @@
+"""One of many fits from its own rows, by the planner, as `fit` and `summary` would make it."""
+
+import numpy as np
+
+from fastreg._api.estimates import estimate
+from fastreg._api.fit import run_fit
+from fastreg._api.many.job import Job
+from fastreg._inputs.frames import Table
+from fastreg._inputs.options import as_problem
+from fastreg._inputs.sources import as_source
+from fastreg._inputs.stacks import is_whole
+from fastreg._kernels.many.batch import COEF, INTERCEPT, LOSS, R2, RANK, UNKNOWN, N, Records
+from fastreg._solvers.problem import SolverOptions
+
+
+def fit_alone(job: Job, records: Records, record: int) -> bool:
+    """Fill a record, and say whether its fit converged."""
+    model = job.model
+    member = job.member(record)
+    X, y, weights = job.data.of(member.problem, member.rows)
+    usable = is_whole(X, y, weights) & (weights > 0)
+    n = int(np.count_nonzero(usable))
+    out = records.figures[record]
+    out[LOSS:] = np.nan
+    records.counts[record, N] = n
+    records.counts[record, RANK] = 0
+    if n < model.min_rows or not member.is_complete:
+        return False
+
+    weights = weights * member.fading(usable)
+    rows = usable & (weights > 0)
+    given = None if (weights[rows] == 1).all() else weights[rows]
+    data, layout = as_source(Table(X[rows], None, job.data.rounding), y[rows], given)
+    problem = as_problem(data, layout, model.intercept, bounds=model.bounds)
+    fit = run_fit(problem, SolverOptions(), layout, model.l1, model.l2)
+    out[LOSS] = fit.loss
+    out[R2] = fit.score(X[rows], y[rows], given)
+    out[INTERCEPT] = fit.intercept
+    out[COEF : COEF + layout.p] = fit.coef
+    records.counts[record, RANK] = UNKNOWN if fit.rank is None else fit.rank
+    if model.se and fit.rank is not None and n > fit.rank + model.intercept:
+        estimates = estimate(problem, layout, model.robust)
+        errors = np.where(estimates.identified, np.sqrt(estimates.covariance.diagonal()), np.nan)
+        out[len(out) - len(errors) :] = errors
+    return fit.converged

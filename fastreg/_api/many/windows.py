@@ -1,0 +1,140 @@
+"""The job of `rolling`: the workspace and the tree that its kernel needs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fastreg._api.many import workspace
+from fastreg._api.many.job import Job, Member, Tally
+from fastreg._kernels.jit.aligned import aligned_zeros
+from fastreg._kernels.jit.simd import LANES
+from fastreg._kernels.many.batch import RANK, UNSETTLED, N, Records, entry
+from fastreg._kernels.many.rows import Rows, half_lives, is_weighted
+from fastreg._kernels.many.tree import BLOCK, Tree, fill_leaves, join_leaves
+from fastreg._kernels.many.windows import Windows, WindowSpace, fit_windows, window_start
+from fastreg._lazy import lazy
+from fastreg._planning import costs
+from fastreg._runtime import memory, threads
+from fastreg._types import Array, Range
+
+FORGOTTEN = 500  # half-lives, after which a row's squares would be out of the range of `fit`
+
+
+@dataclass(frozen=True)
+class EachWindow(Job):
+    windows: Windows
+    fade: float  # as in `Rows`
+    clock: Array
+
+    @property
+    def count(self) -> int:
+        return self.data.problems * self.data.n
+
+    @property
+    def fitted(self) -> Array | slice:
+        if self.positions == self.data.n:
+            return slice(None)
+        return np.add.outer(self.data.n * np.arange(self.data.problems), self.groups.order).ravel()
+
+    @property
+    def mean_rows(self) -> float:
+        return self.windows.length
+
+    def rows(self) -> Rows:
+        return super().rows()._replace(fade=self.fade, clock=self.clock)
+
+    def seconds(self) -> float:
+        p = self.data.layout.p
+        return self.units * (
+            4 * costs.row_in_lanes(p) + costs.fit_in_lanes(p, self.model.is_smooth)
+        )
+
+    @property
+    def _vectors(self) -> int:
+        """Of windows in a run: as many as keep their sums in cache."""
+        in_cache = costs.CACHED_VALUES // workspace.values_of_a_batch(self.data.layout.p)
+        return int(np.clip(1 << in_cache.bit_length() >> 1, 4, BLOCK // LANES))
+
+    def workspace(self) -> float:
+        p = self.data.layout.p
+        return (self._vectors + 3) * workspace.values_of_a_batch(p) + 6 * BLOCK * p
+
+    def task(self, rows: Rows, dtype: Any, records: Records) -> Callable[[Range], Tally]:
+        p = self.data.layout.p
+        tree = self._tree(rows, dtype, self._longest_due(records) > costs.TREE_FROM)
+
+        def solve(units: Range) -> Tally:
+            space = WindowSpace(
+                workspace.new_panel(p, BLOCK, is_weighted(rows), dtype),
+                workspace.new_panel(p, BLOCK, is_weighted(rows), dtype),
+                workspace.new_sums(p, dtype),
+                np.zeros(BLOCK, np.intp),
+                aligned_zeros(2, BLOCK + LANES, np.empty(0, dtype)),
+                workspace.lanes(self._vectors, entry(p + 2, 0) + 1, dtype=dtype),
+                workspace.new_batch(p, self.model),
+                np.zeros(self.data.problems, np.intp),
+            )
+            method = workspace.new_method(self.model, self.data.rounding, dtype)
+            left = fit_windows(rows, self.windows, tree, units, method, space, records)
+            return Tally(left, space.dropped, bool(space.entering.is_invalid[0]))
+
+        return solve
+
+    def _longest_due(self, records: Records) -> int:
+        """In a redo, short windows are often the only ones left, and they need no tree."""
+        if not records.redo:
+            return self.windows.length
+        return int(records.counts[records.counts[:, RANK] == UNSETTLED, N].max())
+
+    def _tree(self, rows: Rows, dtype: Any, is_needed: bool) -> Tree:
+        p = self.data.layout.p
+        leaves = self.positions // BLOCK * is_needed
+        nodes = self.data.problems, 2 * leaves
+        square = workspace.new_sums(p, dtype).products
+        way_out = "Pass some of the groups or series at a time."
+        memory.require(np.prod(nodes) * square.nbytes / 8, "The sums of long windows", way_out)
+        tree = Tree(
+            np.zeros((*nodes, p + 2)),
+            np.zeros((*nodes, *square.shape), dtype),
+            np.zeros(nodes, np.intp),
+            np.full(nodes, -1, np.intp),
+        )
+
+        def fill(start: int, stop: int) -> None:
+            panel = workspace.new_panel(p, BLOCK, is_weighted(rows), dtype)
+            fill_leaves(rows, self.model.intercept, (start, stop), tree, panel)
+
+        if leaves:
+            seconds = (
+                self.units
+                * costs.row_in_lanes(p)
+                * (costs.PRECISE_LANES if square.itemsize > 8 else 1)
+            )
+            threads.run(fill, self.data.problems * leaves, seconds)
+            threads.run(lambda *span: join_leaves(rows, span, tree), nodes[0], seconds / 8)
+        return tree
+
+    @lazy
+    def _position_of_row(self) -> Array:
+        positions = np.zeros(self.data.n, np.intp)
+        positions[self.groups.rows(slice(self.positions))] = np.arange(self.positions)
+        return positions
+
+    def member(self, record: int) -> Member:
+        series, row = divmod(record, self.data.n)
+        position = int(self._position_of_row[row])
+        bounds = self.groups.bounds
+        group_start = bounds[np.searchsorted(bounds, position, "right") - 1]
+        start = int(window_start(self.windows, group_start, position))
+        is_complete = position + 1 - start >= self.windows.least_length
+        rows = self.groups.rows(slice(start, position + 1))
+        return Member(series, rows, partial(self._fading, start), is_complete)
+
+    def _fading(self, start: int, usable: Array) -> Array:
+        """Decay as of a window's last usable row, so that a long gap does not underflow it."""
+        positions: Any = start + np.arange(len(usable))
+        age = half_lives(self.rows(), positions, positions[usable][-1])
+        return np.where(age < FORGOTTEN, np.exp2(-np.maximum(age, 0.0)), 0.0)
