@@ -12,7 +12,8 @@ from typing import Any, Literal
 import numpy as np
 
 from fastreg._export import as_frame, column_names
-from fastreg._inputs.groups import MISSING, as_labels, label_columns, places_among
+from fastreg._inputs.distinct import MISSING
+from fastreg._inputs.groups import as_labels, label_columns, places_among
 from fastreg._inputs.labels import require_same_rows
 from fastreg._inputs.prediction import require_columns
 from fastreg._inputs.stacks import read_stacked_features
@@ -40,8 +41,9 @@ class Fits(ReadOnly):
     rank : ndarray of int
         That of X without the intercept. It is 0 for a NaN fit, and -1 where `Fit.rank` is None.
     converged : ndarray of bool
-        False for a NaN fit, and for one that gave a warning.
+        False for a fit that gave a `ConvergenceWarning`.
     kind : "stack", "groups" or "rolling"
+    has_intercept : bool
     n_dropped : int
         The rows that were left out for a missing value, summed over the problems of a stack.
     labels : ndarray or None
@@ -65,6 +67,7 @@ class Fits(ReadOnly):
     rank: Array
     converged: Array
     kind: Literal["stack", "groups", "rolling"]
+    has_intercept: bool
     l1: float
     l2: float
     n_dropped: Any
@@ -99,7 +102,7 @@ class Fits(ReadOnly):
             self.l1,
             self.l2,
             self.solver,
-            converged=bool(self.converged[at].all()),
+            converged=bool(self.converged[at].all() and not np.isnan(loss).any()),
             rank=int(self.rank[at].max()) if has_rank else None,
             feature_names=self.feature_names,
             target_names=self.target_names,

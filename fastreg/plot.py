@@ -4,22 +4,27 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
+from scipy.special import stdtrit
 
 from fastreg._compare.report import Record, problem_label
 from fastreg._data.convert import real_array
-from fastreg._inputs.labels import Layout, require_same_rows
+from fastreg._export import column_names
+from fastreg._inputs.groups import as_labels, places_among
+from fastreg._inputs.labels import Layout, positions, require_same_rows
 from fastreg._inputs.options import in_column_order
 from fastreg._inputs.sources import read_features
 from fastreg._types import Array, Data, PerColumn
+from fastreg.fits import Fits
 from fastreg.results import CrossValidation, Fit, Path
 
 try:
     import matplotlib.pyplot as plt
     from matplotlib.axes import Axes
+    from matplotlib.dates import ConciseDateFormatter
 except ImportError as error:
     raise ImportError("fastreg.plot needs matplotlib: pip install matplotlib") from error
 
-__all__ = ["coefficients", "cv", "history", "path", "predictions", "throughput"]
+__all__ = ["coefficients", "cv", "history", "path", "predictions", "rolling", "throughput"]
 
 _NAMED_LINES = 10  # as many as there are distinct colours
 
@@ -220,6 +225,103 @@ def predictions(
     ax.scatter(predicted, y, **dots)
     ax.axline((predicted.mean(), predicted.mean()), slope=1, color="C1")
     return ax
+
+
+def rolling(
+    fits: Fits,
+    ax: Axes | None = None,
+    *,
+    group: Any = None,
+    target: Any = None,
+    columns: Sequence[Any] | None = None,
+    level: float = 0.95,
+) -> Axes:
+    """Plot rolling coefficients over time, with confidence bands if they have standard errors.
+
+    Parameters
+    ----------
+    fits : Fits
+        From `fastreg.rolling`. The horizontal axis is its times, its index or its row numbers.
+    ax : Axes, optional
+    group : label, optional
+        The group to show, if there are several.
+    target : name or position, optional
+        The series to show, if there are several.
+    columns : names or positions, optional
+        The columns of X to show. The default is the first ten.
+    level : float, default 0.95
+        Of the bands.
+
+    Returns
+    -------
+    Axes
+    """
+    if fits.kind != "rolling":
+        raise ValueError("This plot shows fits over time. Make them with fastreg.rolling.")
+    if not 0 < level < 1:
+        raise ValueError(f"level must be between 0 and 1, but it is {level}.")
+    rows = _rows_of_group(fits, group)
+    series = _series(fits, target)
+    names = column_names(fits.feature_names, fits.coef.shape[1])
+    columns = [columns] if isinstance(columns, str | int) else columns
+    shown = _chosen(names[:_NAMED_LINES] if columns is None else columns, names, "columns")
+    x, label = _time_axis(fits, rows)
+    ax = _axes(ax, ylabel="coefficient")
+    ax.set_xlabel(label, parse_math=False)
+    dof = fits.n[rows, *series] - fits.rank[rows, *series] - fits.has_intercept
+    quantile = stdtrit(dof, (1 + level) / 2)
+    lines = []
+    for j in shown:
+        coef = fits.coef[rows, j, *series]
+        lines += ax.plot(x, coef, linewidth=1)
+        if fits.se is not None:
+            reach = quantile * fits.se[rows, j, *series]
+            shade: dict[str, Any] = {"color": lines[-1].get_color(), "alpha": 0.2, "linewidth": 0}
+            ax.fill_between(x, coef - reach, coef + reach, **shade)
+    if x.dtype.kind == "M":
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
+    _legend(ax, lines, [names[j] for j in shown])
+    return ax
+
+
+def _chosen(wanted: Sequence[Any], names: Sequence[Any], what: str) -> list[int]:
+    """Positions, from names or else from positions."""
+    places = range(len(names))
+    wanted = [names[item] if item not in names and item in places else item for item in wanted]
+    return positions(wanted, names, f"These fits lack the {what}")
+
+
+def _rows_of_group(fits: Fits, group: Any) -> Array:
+    if fits.labels is None or fits.group is None:
+        if group is not None:
+            raise ValueError("These fits have no groups.")
+        return np.arange(len(fits))
+    if group is None and len(fits.labels) > 1:
+        raise ValueError(f"This plot shows one group. Pass group, such as {fits.labels[0]!r}.")
+    label = fits.labels[0] if group is None else group
+    label = np.array([label], fits.labels.dtype) if fits.labels.dtype.kind == "M" else [label]
+    place = places_among(fits.labels, as_labels(label, 1, "group"), "group")
+    return np.flatnonzero(fits.group == place)
+
+
+def _series(fits: Fits, target: Any) -> list[int]:
+    """The index along the last axis, if there is one for the series."""
+    if fits.coef.ndim == 2:
+        return []
+    names = column_names(fits.target_names, fits.coef.shape[2], "y")
+    if target is None and len(names) > 1:
+        raise ValueError(f"This plot shows one series. Pass target, such as {names[0]!r}.")
+    return _chosen([0 if target is None else target], names, "target")
+
+
+def _time_axis(fits: Fits, rows: Array) -> tuple[Array, str]:
+    if fits.times is not None:
+        return fits.times[rows], "time"
+    if fits.index is not None:
+        index = fits.index[rows].get_level_values(-1)
+        if index.dtype.kind in "Mif" and index.is_monotonic_increasing:
+            return index.values, str(index.name or ("time" if index.dtype.kind == "M" else "row"))
+    return rows, "row"
 
 
 def throughput(records: Iterable[Record], ax: Axes | None = None) -> Axes:

@@ -43,7 +43,8 @@ def test_links(page):
 
 def test_docstrings():
     assert all(getattr(fastreg, name).__doc__ for name in fastreg.__all__)
-    for module in (fastreg._api.fit, fastreg.streaming, fastreg._runtime.thread_limits):
+    many = fastreg._api.many.fit_many, fastreg._api.many.rolling
+    for module in (*many, fastreg._api.fit, fastreg.streaming, fastreg._runtime.thread_limits):
         failed, tried = doctest.testmod(module)
         assert tried and not failed
 

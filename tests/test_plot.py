@@ -52,3 +52,23 @@ def test_predictions(ax):
     )
     plot.predictions(fastreg.fit(FRAME[NAMES[:1]], y), FRAME, y, ax)
     assert ax.get_xlabel() == NAMES[0]
+
+
+def test_rolling(ax):
+    days = pd.date_range("2024-01-01", periods=25, name="$day$ $", tz="UTC").repeat(2)
+    Y = pd.DataFrame({"a": y, "b": -y}, days)
+    fits = fastreg.rolling(FRAME.set_axis(days), Y, 20, groups=[*"uv"] * 25, se=True)
+    assert plot.rolling(fits, ax, group="v", target="b", columns=[NAMES[0], 2], level=0.9) is ax
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == NAMES[::2]
+    assert_allclose(ax.lines[1].get_ydata(), fits.coef[1::2, 2, 1])
+    corners = ax.collections[1].get_paths()[0].vertices
+    last = np.unique(corners[corners[:, 0] == corners[:, 0].max(), 1])
+    assert_allclose(last, fastreg.summary(X[11::2], -y[11::2], level=0.9).interval[3])
+    for given, message in [
+        ({"target": "a"}, "Pass group"),
+        ({"group": "u"}, "Pass target"),
+        ({"group": "w"}, "not fitted"),
+        ({"group": "u", "target": 0, "columns": "z"}, "lack the columns"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            plot.rolling(fits, ax, **given)

@@ -137,6 +137,22 @@ def test_ctrl_c_stops_a_fit_and_the_next_one_works():
     assert run(code).split() == ["40"] * 4
 
 
+@linux
+def test_ctrl_c_stops_many_fits():
+    code = """
+        import signal
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        X = np.random.default_rng(0).random((1_000_000, 3))
+        fastreg.fit_many(X, X.sum(axis=1) ** 2)
+        signal.setitimer(signal.ITIMER_REAL, 0.2)
+        try:
+            fastreg.fit_many(X, np.broadcast_to(X[:, 0] ** 2, (10**6, 10**6)))
+        except KeyboardInterrupt:
+            print(fastreg.fit_many(X, X.sum(axis=1) ** 2).rank[0])
+    """
+    assert run(code).split() == ["3"]
+
+
 def test_what_cannot_fit_in_memory_is_refused():
     X, y = sp.eye_array(10**6, format="csr"), np.arange(10.0**6)
     for call, way_out in [

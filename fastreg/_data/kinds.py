@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 
-def _library(value: Any) -> str:
+def library_of(value: Any) -> str:
     return type(value).__module__.partition(".")[0]
 
 
@@ -17,14 +17,14 @@ def _is_instance(value: Any, module: str, name: str) -> bool:
 
 def unwrapped(value: Any) -> Any:
     """What a proxy such as formulaic's model matrix, or a narwhals object, stands for."""
-    if _library(value) == "narwhals" and hasattr(value, "to_native"):
+    if library_of(value) == "narwhals" and hasattr(value, "to_native"):
         return value.to_native()
     # A proxy claims the class of what it wraps.
     return value if type(value) is value.__class__ else getattr(value, "__wrapped__", value)
 
 
 def is_model_matrix(value: Any) -> bool:
-    return _library(value) == "formulaic" and getattr(value, "model_spec", None) is not None
+    return library_of(value) == "formulaic" and getattr(value, "model_spec", None) is not None
 
 
 def is_sparse(value: Any) -> bool:

@@ -108,7 +108,7 @@ def _stored_part(column: Any, name: str) -> tuple[Array, Array]:
 def _read_other(frame: Any, name: str, columns: Sequence[Any] | None) -> Table:
     import narwhals as nw
 
-    table = _through_narwhals(frame, name)
+    table = through_narwhals(frame, name)
     names = tuple(table.columns)
     if (chosen := chosen_columns(names, columns, name)) is not None:
         names = tuple(names[at] for at in chosen)
@@ -122,7 +122,7 @@ def _read_other(frame: Any, name: str, columns: Sequence[Any] | None) -> Table:
     return _side_by_side(numbers, table.shape, name, names)
 
 
-def _through_narwhals(frame: Any, name: str) -> Any:
+def through_narwhals(frame: Any, name: str) -> Any:
     import narwhals as nw
 
     kind = type(frame).__name__

@@ -158,6 +158,7 @@ def read_stacked_features(
     rounding = rounding_of(values.dtype) if table.rounding is None else table.rounding
     if not (values.dtype.isnative and values.dtype.char not in "eg" and values.flags.aligned):
         values = _as_float(values, "X")
+    values = values.view(np.uint8) if values.dtype == bool else values
     return values, table.names, np.broadcast_to(rounding, values.shape[-1:])
 
 

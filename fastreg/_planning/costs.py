@@ -46,6 +46,8 @@ CHEAP_TO_REFINE = 10_000  # values of X, up to which double-double passes cost n
 # Many fits in one call.
 MOST_COLUMNS_IN_LANES = 100  # past it, the Python around a separate fit hardly shows,
 ROWS_PER_COLUMN_IN_LANES = 4  # and fits with fewer rows than this have quicker routes of their own
+SHORT_FIT = 128  # rows, up to which fits are quicker to sum side by side,
+SHORT_FIT_VALUES = 1024  # while the values of each are so few that a batch stays in cache
 PRECISE_LANES = 8  # how many times slower the kernels are in double-double
 TREE_FROM = 512  # rows in a window, from which a tree of sums beats reading them again
 

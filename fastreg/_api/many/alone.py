@@ -4,7 +4,7 @@ import numpy as np
 
 from fastreg._api.estimates import estimate
 from fastreg._api.fit import run_fit
-from fastreg._api.many.job import Job
+from fastreg._api.many.job import Job, counts_of
 from fastreg._inputs.frames import Table
 from fastreg._inputs.options import as_problem
 from fastreg._inputs.sources import as_source
@@ -13,19 +13,20 @@ from fastreg._kernels.many.batch import COEF, INTERCEPT, LOSS, R2, RANK, UNKNOWN
 from fastreg._solvers.problem import SolverOptions
 
 
-def fit_alone(job: Job, records: Records, record: int) -> bool:
-    """Fill a record, and say whether its fit converged."""
+def fit_alone(job: Job, records: Records, number: int, record: int) -> bool:
+    """Fill a record, and say whether its fit gave no warning."""
     model = job.model
-    member = job.member(record)
+    member = job.member(number)
     X, y, weights = job.data.of(member.problem, member.rows)
     usable = is_whole(X, y, weights) & (weights > 0)
     n = int(np.count_nonzero(usable))
     out = records.figures[record]
+    counts = counts_of(records)[record]
     out[LOSS:] = np.nan
-    records.counts[record, N] = n
-    records.counts[record, RANK] = 0
+    counts[N] = n
+    counts[RANK] = 0
     if n < model.min_rows or not member.is_complete:
-        return False
+        return True
 
     weights = weights * member.fading(usable)
     rows = usable & (weights > 0)
@@ -37,7 +38,7 @@ def fit_alone(job: Job, records: Records, record: int) -> bool:
     out[R2] = fit.score(X[rows], y[rows], given)
     out[INTERCEPT] = fit.intercept
     out[COEF : COEF + layout.p] = fit.coef
-    records.counts[record, RANK] = UNKNOWN if fit.rank is None else fit.rank
+    counts[RANK] = UNKNOWN if fit.rank is None else fit.rank
     if model.se and fit.rank is not None and n > fit.rank + model.intercept:
         estimates = estimate(problem, layout, model.robust)
         errors = np.where(estimates.identified, np.sqrt(estimates.covariance.diagonal()), np.nan)

@@ -11,15 +11,17 @@ from fastreg._api.many.stages import solve_all
 from fastreg._inputs.groups import as_labels, label_columns
 from fastreg._inputs.labels import require_same_rows
 from fastreg._inputs.stacks import as_stack, drops_missing
-from fastreg._kernels.many.batch import Records, entry
+from fastreg._kernels.jit.simd import LANES
+from fastreg._kernels.many.batch import Records
 from fastreg._kernels.many.groups import GroupSpace, fit_groups, locate
 from fastreg._kernels.many.rows import Rows
 from fastreg._planning import costs
 from fastreg._runtime.progress import requested
-from fastreg._types import Bounds, Data, FeatureNames, Missing, Range, StandardErrors
+from fastreg._types import Array, Bounds, Data, FeatureNames, Missing, Range, StandardErrors
 from fastreg.fits import Fits
 
-BLOCK = 128  # rows that are read at a time
+BLOCK = 256  # rows that are read at a time, or half as many from `BROAD` columns
+BROAD = 15
 
 
 def fit_many(
@@ -80,6 +82,7 @@ def fit_many(
     return Fits(
         **solved.per_fit,
         kind="stack" if labels is None else "groups",
+        has_intercept=model.intercept,
         l1=model.l1,
         l2=model.l2,
         n_dropped=int(solved.dropped.sum()),
@@ -97,8 +100,11 @@ class _EachGroup(Job):
         return self.data.problems * (len(self.groups.bounds) - 1)
 
     @property
-    def fitted(self) -> slice:
-        return slice(None)
+    def fits(self) -> int:
+        return self.count
+
+    def record_of(self, fits: Array) -> Array:
+        return fits
 
     @property
     def mean_rows(self) -> float:
@@ -115,20 +121,24 @@ class _EachGroup(Job):
 
     def task(self, rows: Rows, dtype: Any, records: Records) -> Callable[[Range], Tally]:
         p = self.data.layout.p
+        short = min(costs.SHORT_FIT, costs.SHORT_FIT_VALUES // (p + 2))
 
         def solve(units: Range) -> Tally:
             fits = self._first_fit_from(units[0]), self._first_fit_from(units[1])
             space = GroupSpace(
-                workspace.new_panel(p, BLOCK, rows.weighted, dtype),
+                workspace.new_panel(
+                    p, BLOCK if p < BROAD else BLOCK // 2, rows.weighted, dtype, short * LANES
+                ),
                 workspace.new_sums(p, dtype),
-                workspace.lanes(entry(p + 2, 0) + 1, dtype=dtype),
+                workspace.sums_of_a_batch(p, dtype),
                 workspace.new_batch(p, self.model),
                 np.zeros(1, np.intp),
+                short,
             )
             method = workspace.new_method(self.model, self.data.rounding, dtype)
             sandwich = workspace.new_sandwich(self.model, p, dtype)
-            left = fit_groups(rows, self.groups.bounds, fits, method, sandwich, space, records)
-            return Tally(left, space.dropped, bool(space.panel.is_invalid[0]))
+            fit_groups(rows, self.groups.bounds, fits, method, sandwich, space, records)
+            return Tally(space.dropped, bool(space.panel.is_invalid[0]))
 
         return solve
 
@@ -137,6 +147,6 @@ class _EachGroup(Job):
         groups = len(self.groups.bounds) - 1
         return problem * groups + int(np.searchsorted(self.groups.bounds, position))
 
-    def member(self, record: int) -> Member:
-        problem, positions = locate(self.groups.bounds, record)
+    def member(self, fit: int) -> Member:
+        problem, positions = locate(self.groups.bounds, fit)
         return Member(problem, self.groups.rows(slice(*positions)))

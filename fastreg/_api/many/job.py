@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastreg import _checks as checks
-from fastreg._inputs.groups import MISSING, Labels, Sorted
+from fastreg._inputs.distinct import MISSING
+from fastreg._inputs.groups import Labels, Sorted
 from fastreg._inputs.labels import Layout
 from fastreg._inputs.options import as_bounds
 from fastreg._inputs.stacks import DROP_OR_IMPUTE, Stack, is_whole
@@ -65,10 +66,14 @@ def sorted_by(labels: Labels | None, n: int, drop: bool) -> Sorted:
     return groups
 
 
+def counts_of(records: Records) -> Array:
+    """A view whose columns `N` and `RANK` are the two counts of each record."""
+    return records.figures.view(np.int32)
+
+
 class Tally(NamedTuple):
     """What a kernel met in its part of the fits."""
 
-    unsettled: int
     dropped: Array  # rows, of each series or in all
     is_invalid: bool
 
@@ -105,8 +110,12 @@ class Job(ABC):
 
     @property
     @abstractmethod
-    def fitted(self) -> Array | slice:
+    def fits(self) -> int:
         """The records that a kernel writes. The others belong to rows with no group or time."""
+
+    @abstractmethod
+    def record_of(self, fits: Array) -> Array:
+        """For fits that are numbered in the order in which the kernel meets them."""
 
     @property
     @abstractmethod
@@ -126,8 +135,8 @@ class Job(ABC):
         """A function that solves the fits of a range of the units, in this precision."""
 
     @abstractmethod
-    def member(self, record: int) -> Member:
-        """The rows of the fit with this record."""
+    def member(self, fit: int) -> Member:
+        """The rows of a fit."""
 
     def count_dropped(self) -> Array:
         """The rows of each problem that have a group and a missing value."""
@@ -139,16 +148,25 @@ class Job(ABC):
         data = self.data
         weights = np.ones((1, 1)) if data.weights is None else data.weights
         shape = data.problems, data.n
+        slabs = np.zeros((1, 1), data.X.dtype) if data.layout.single else _slabs(data.X)
         return Rows(
             _of_any_layout(data.X, (*shape, data.layout.p)),
             _of_any_layout(data.y, shape),
             _of_any_layout(weights, shape),
+            _of_any_layout(slabs, (data.problems, slabs.shape[1])),
             data.weights is not None,
             False,
             self.groups.order,
             0.0,
             np.empty(0),
         )
+
+
+def _slabs(X: Array) -> Array:
+    for turned in (X, X.transpose(0, 2, 1)):
+        if turned[0].flags.c_contiguous and turned.size:
+            return turned.reshape(len(X), -1)
+    return np.zeros((1, 1), X.dtype)
 
 
 def _of_any_layout(array: Array, shape: tuple[int, ...]) -> Array:

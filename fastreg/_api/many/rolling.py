@@ -9,7 +9,8 @@ from fastreg._api.many.job import as_model, require_labelled, sorted_by
 from fastreg._api.many.stages import solve_all
 from fastreg._api.many.windows import EachWindow
 from fastreg._data.kinds import is_pandas, unwrapped
-from fastreg._inputs.groups import MISSING, Labels, Sorted, as_labels, label_columns
+from fastreg._inputs.distinct import MISSING
+from fastreg._inputs.groups import Labels, Sorted, as_labels, label_columns
 from fastreg._inputs.labels import require_same_rows
 from fastreg._inputs.stacks import as_series, drops_missing
 from fastreg._inputs.times import Times, as_times, is_duration
@@ -103,6 +104,7 @@ def rolling(
     return Fits(
         **{name: by_row(values) for name, values in solved.per_fit.items()},
         kind="rolling",
+        has_intercept=model.intercept,
         l1=model.l1,
         l2=model.l2,
         n_dropped=int(solved.dropped[0]) if data.layout.single else solved.dropped,

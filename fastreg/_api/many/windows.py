@@ -8,14 +8,18 @@ from typing import Any
 import numpy as np
 
 from fastreg._api.many import workspace
-from fastreg._api.many.job import Job, Member, Tally
-from fastreg._kernels.jit.aligned import aligned_zeros
+from fastreg._api.many.job import Job, Member, Tally, counts_of
 from fastreg._kernels.jit.simd import LANES
-from fastreg._kernels.many.batch import RANK, UNSETTLED, N, Records, entry
+from fastreg._kernels.many.batch import N, Records
 from fastreg._kernels.many.rows import Rows, half_lives, is_weighted
 from fastreg._kernels.many.tree import BLOCK, Tree, fill_leaves, join_leaves
-from fastreg._kernels.many.windows import Windows, WindowSpace, fit_windows, window_start
-from fastreg._lazy import lazy
+from fastreg._kernels.many.windows import (
+    MOST_CARRIED,
+    Windows,
+    WindowSpace,
+    fit_windows,
+    window_start,
+)
 from fastreg._planning import costs
 from fastreg._runtime import memory, threads
 from fastreg._types import Array, Range
@@ -34,10 +38,13 @@ class EachWindow(Job):
         return self.data.problems * self.data.n
 
     @property
-    def fitted(self) -> Array | slice:
-        if self.positions == self.data.n:
-            return slice(None)
-        return np.add.outer(self.data.n * np.arange(self.data.problems), self.groups.order).ravel()
+    def fits(self) -> int:
+        return self.units
+
+    def record_of(self, fits: Array) -> Array:
+        series, positions = np.divmod(fits, self.positions)
+        rows = self.groups.order[positions] if len(self.groups.order) else positions
+        return np.asarray(series * self.data.n + rows)
 
     @property
     def mean_rows(self) -> float:
@@ -54,40 +61,46 @@ class EachWindow(Job):
 
     @property
     def _vectors(self) -> int:
-        """Of windows in a run: as many as keep their sums in cache."""
+        """Of the rows that leave in a run: as many as keep their suffix sums in cache."""
         in_cache = costs.CACHED_VALUES // workspace.values_of_a_batch(self.data.layout.p)
-        return int(np.clip(1 << in_cache.bit_length() >> 1, 4, BLOCK // LANES))
+        return int(np.clip(in_cache, 4, BLOCK // LANES))
 
     def workspace(self) -> float:
         p = self.data.layout.p
-        return (self._vectors + 3) * workspace.values_of_a_batch(p) + 6 * BLOCK * p
+        return (self._vectors + 5) * workspace.values_of_a_batch(p) + 6 * BLOCK * p
 
     def task(self, rows: Rows, dtype: Any, records: Records) -> Callable[[Range], Tally]:
         p = self.data.layout.p
-        tree = self._tree(rows, dtype, self._longest_due(records) > costs.TREE_FROM)
+        tree = self._tree(rows, dtype, self._needs_tree(rows, records))
 
         def solve(units: Range) -> Tally:
             space = WindowSpace(
                 workspace.new_panel(p, BLOCK, is_weighted(rows), dtype),
                 workspace.new_panel(p, BLOCK, is_weighted(rows), dtype),
                 workspace.new_sums(p, dtype),
-                np.zeros(BLOCK, np.intp),
-                aligned_zeros(2, BLOCK + LANES, np.empty(0, dtype)),
-                workspace.lanes(self._vectors, entry(p + 2, 0) + 1, dtype=dtype),
+                workspace.lines(1, BLOCK),
+                workspace.sums_of_a_batch(p, dtype, self._vectors + 1),
+                workspace.sums_of_a_batch(p, dtype),
+                workspace.sums_of_a_batch(p, dtype),
                 workspace.new_batch(p, self.model),
                 np.zeros(self.data.problems, np.intp),
             )
             method = workspace.new_method(self.model, self.data.rounding, dtype)
-            left = fit_windows(rows, self.windows, tree, units, method, space, records)
-            return Tally(left, space.dropped, bool(space.entering.is_invalid[0]))
+            fit_windows(rows, self.windows, tree, units, method, space, records)
+            return Tally(space.dropped, bool(space.entering.is_invalid[0]))
 
         return solve
 
-    def _longest_due(self, records: Records) -> int:
-        """In a redo, short windows are often the only ones left, and they need no tree."""
-        if not records.redo:
-            return self.windows.length
-        return int(records.counts[records.counts[:, RANK] == UNSETTLED, N].max())
+    def _needs_tree(self, rows: Rows, records: Records) -> bool:
+        """Whether reading the rows of each run again would cost more. A redo may have few runs."""
+        windows = self.windows
+        if windows.length <= costs.TREE_FROM:
+            return False
+        if records.redo:
+            due = self.record_of(np.flatnonzero(records.status))
+            return bool(counts_of(records)[due, N].sum() > self.units)
+        is_expanding = len(windows.starts) == 0 and windows.length == np.diff(windows.bounds).max()
+        return not (is_expanding and rows.fade == 0 and windows.length <= MOST_CARRIED)
 
     def _tree(self, rows: Rows, dtype: Any, is_needed: bool) -> Tree:
         p = self.data.layout.p
@@ -117,15 +130,8 @@ class EachWindow(Job):
             threads.run(lambda *span: join_leaves(rows, span, tree), nodes[0], seconds / 8)
         return tree
 
-    @lazy
-    def _position_of_row(self) -> Array:
-        positions = np.zeros(self.data.n, np.intp)
-        positions[self.groups.rows(slice(self.positions))] = np.arange(self.positions)
-        return positions
-
-    def member(self, record: int) -> Member:
-        series, row = divmod(record, self.data.n)
-        position = int(self._position_of_row[row])
+    def member(self, fit: int) -> Member:
+        series, position = divmod(fit, self.positions)
         bounds = self.groups.bounds
         group_start = bounds[np.searchsorted(bounds, position, "right") - 1]
         start = int(window_start(self.windows, group_start, position))

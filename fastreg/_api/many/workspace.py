@@ -38,16 +38,27 @@ def values_of_a_batch(p: int) -> int:
 def lanes(*shape: int, dtype: Any = PLAIN) -> Array:
     """Zeros with a last axis for the lanes, aligned so that no vector straddles a cache line."""
     size = math.prod(shape) * LANES
-    return aligned_zeros(1, size, np.empty(0, dtype))[0, :size].reshape(*shape, LANES)
+    return lines(1, size, dtype)[0, :size].reshape(*shape, LANES)
 
 
-def new_panel(p: int, block: int, weighted: bool, dtype: Any) -> Panel:
-    """Without weights, WZ is Z itself."""
-    lines = round_up(p + 2, TILE)
-    Z = aligned_zeros(lines, block, np.empty(0, dtype))
-    WZ = aligned_zeros(lines, block, Z) if weighted else Z
-    values = aligned_zeros(p + 2, block, np.empty(0))
-    return Panel(values, lanes(block // LANES).ravel(), Z, WZ, np.zeros(1, bool))
+def lines(count: int, length: int, dtype: Any = PLAIN) -> Array:
+    return aligned_zeros(count, length, np.empty(0, dtype))
+
+
+def sums_of_a_batch(p: int, dtype: Any, *shape: int) -> Array:
+    return lanes(*shape, entry(p + 2, 0) + 1, dtype=dtype)
+
+
+def new_panel(p: int, block: int, weighted: bool, dtype: Any, room: int = 0) -> Panel:
+    """For a block of rows, or `room` if that is more.
+
+    To spare the cache, float64 values are centred in place, and without weights WZ is Z itself.
+    """
+    length = max(block, room)
+    Z = lines(round_up(p + 2, TILE), length, dtype)
+    WZ = lines(len(Z), length, dtype) if weighted else Z
+    values = Z[: p + 2] if dtype == PLAIN else lines(p + 2, length)
+    return Panel(values, lines(1, length), Z, WZ, np.zeros(1, bool), block)
 
 
 def new_sums(p: int, dtype: Any) -> Sums:
@@ -57,7 +68,8 @@ def new_sums(p: int, dtype: Any) -> Sums:
 
 def new_batch(p: int, model: Model) -> Batch:
     answer = lanes(record_length(p, model))
-    return Batch(lanes(p + 2), lanes(1), lanes(1) + np.nan, answer, np.zeros(LANES, np.intp))
+    fit, record = np.zeros((2, LANES), np.intp)
+    return Batch(lanes(p + 2), lanes(1), lanes(1), answer, fit, record)
 
 
 def new_method(model: Model, rounding: Array, dtype: Any) -> LeastSquares | Lasso:

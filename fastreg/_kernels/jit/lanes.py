@@ -11,7 +11,15 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from fastreg._kernels.jit.simd import DOUBLES, LANES, VECTOR, emit_call, llvm_suffix
+from fastreg._kernels.jit.simd import (
+    DOUBLES,
+    I32,
+    LANES,
+    VECTOR,
+    emit_call,
+    emit_shuffle,
+    llvm_suffix,
+)
 
 
 class _MaskType(types.Type):
@@ -66,6 +74,12 @@ magnitude = _of_llvm("fabs")
 
 
 @intrinsic
+def lane_numbers(typer: Any) -> Any:
+    """The vector 0, 1, 2 and so on."""
+    return VECTOR(), lambda context, builder, _, args: DOUBLES([float(i) for i in range(LANES)])
+
+
+@intrinsic
 def equal(typer: Any, a: Any, b: Any) -> Any:
     """The lanes in which two vectors are equal."""
     return MASK(VECTOR, VECTOR), lambda context, builder, _, args: builder.fcmp_ordered("==", *args)
@@ -89,3 +103,15 @@ def any_lane(typer: Any, mask: Any) -> Any:
         return builder.icmp_unsigned("!=", bits, bits.type(0))
 
     return types.boolean(MASK), emit
+
+
+@intrinsic
+def as_two_counts(typer: Any, first: Any, second: Any) -> Any:
+    """A vector whose bytes are, in each lane, those of two whole numbers as 32-bit integers."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        counts = [builder.fptosi(arg, ir.VectorType(I32, LANES)) for arg in args]
+        in_turn = [lane + side * LANES for lane in range(LANES) for side in range(2)]
+        return builder.bitcast(emit_shuffle(builder, counts[0], counts[1], in_turn), DOUBLES)
+
+    return VECTOR(VECTOR, VECTOR), emit

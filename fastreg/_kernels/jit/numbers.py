@@ -68,7 +68,7 @@ def by_precision(plain: Callable[..., Any], precise: Callable[..., Any]) -> Call
     return generic
 
 
-# Storage. An index is a pair (row, column), or a row alone.
+# Storage. An index is a pair (row, column), or the row alone where a row is one vector long.
 
 
 def _emit_parts(builder: Any, number: Any) -> list[Any]:
@@ -84,6 +84,9 @@ def _emit_pointer(context: Any, builder: Any, signature: Any, args: Any, count: 
     kind = signature.args[0]
     index = [args[1], I64(0)] if args[1].type == I64 else cgutils.unpack_tuple(builder, args[1])
     address = emit_address(context, builder, kind, args[0], list(index), I64(count))
+    if args[1].type == I64:  # the same address, from a stride that the compiler knows
+        data = context.make_array(kind)(context, builder, args[0]).data
+        address = builder.gep(data, [builder.mul(args[1], I64(LANES))])
     floats = ir.VectorType(ir.DoubleType(), count * kind.dtype.bitwidth // 64)
     return builder.bitcast(address, floats.as_pointer()), floats
 
@@ -204,12 +207,14 @@ plus_product = by_precision(lambda c, a, b: muladd(a, b, c), lambda c, a, b: c +
 less_product = by_precision(lambda c, a, b: muladd(-a, b, c), lambda c, a, b: c - a * b)
 
 
-# Sums across the lanes.
+# Sums across the lanes, by Sklansky's method: in each block, one half adds the other half's total.
 
 
-def _mover(source_of: Callable[[int], int]) -> Any:
-    """Each lane takes the value of its source, or zero if there is no such lane."""
-    sources = [at if 0 <= at < LANES else LANES for at in map(source_of, range(LANES))]
+def _other_half(half: int, forwards: bool) -> Any:
+    """That total in the lanes that add it, and zero in the others."""
+    edge = half - 1 if forwards else half
+    takes = [half < LANES and bool(lane & half) == forwards for lane in range(LANES)]
+    sources = [at - at % (2 * half) + edge if takes[at] else LANES for at in range(LANES)]
 
     def define(typer: Any, number: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -222,24 +227,21 @@ def _mover(source_of: Callable[[int], int]) -> Any:
     return intrinsic(define)
 
 
-first_lane = _mover(lambda lane: 0)
-last_lane = _mover(lambda lane: LANES - 1)
-_up_1, _up_2, _up_4, _down_1, _down_2, _down_4 = (
-    _mover(by.__add__) for by in (-1, -2, -4, 1, 2, 4)
-)
+_lower_1, _lower_2, _lower_4 = (_other_half(half, True) for half in (1, 2, 4))
+_upper_1, _upper_2, _upper_4 = (_other_half(half, False) for half in (1, 2, 4))
 
 
 @inline
 def prefix_sums(number: Number) -> Number:
     """In each lane, the sum of that lane and those before it."""
-    number = number + _up_1(number)
-    number = number + _up_2(number)
-    return number + _up_4(number) if LANES > 4 else number
+    number = number + _lower_1(number)
+    number = number + _lower_2(number)
+    return number + _lower_4(number) if LANES > 4 else number
 
 
 @inline
 def suffix_sums(number: Number) -> Number:
     """In each lane, the sum of that lane and those after it."""
-    number = number + _down_1(number)
-    number = number + _down_2(number)
-    return number + _down_4(number) if LANES > 4 else number
+    number = number + _upper_1(number)
+    number = number + _upper_2(number)
+    return number + _upper_4(number) if LANES > 4 else number

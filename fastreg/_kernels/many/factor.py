@@ -49,13 +49,17 @@ class Noise(NamedTuple):
 
 @inline
 def solve_lower(L: Array, u: Array, first: int, size: int) -> None:
-    """Overwrite `u[first:size]` with `L⁻¹ u`, where u is zero before `first`."""
-    for j in range(first + 1, size):
+    """Overwrite `u[first:size]` with `L⁻¹ u`, two rows at a time, taking the rest as zero."""
+    for j in range(first + (size - first) % 2, size, 2):
         row = entry(j, 0)
+        next_row = row + j + 1
         value = get(u, j)
+        next_value = get(u, j + 1)
         for k in range(first, j):
             value = less_product(value, get(L, row + k), get(u, k))
+            next_value = less_product(next_value, get(L, next_row + k), get(u, k))
         put(u, j, value)
+        put(u, j + 1, less_product(next_value, get(L, next_row + j), value))
 
 
 @inline

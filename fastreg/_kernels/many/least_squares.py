@@ -19,12 +19,14 @@ from fastreg._kernels.many.batch import (
     COUNTS,
     INTERCEPT,
     LOSS,
+    OF_RANK,
     R2,
     UNKNOWN,
     UNSETTLED,
     Batch,
     entry,
     solve,
+    usable_rows,
 )
 from fastreg._kernels.many.dependence import NullSpace, share_out
 from fastreg._kernels.many.factor import (
@@ -80,8 +82,8 @@ def _solve(method: LeastSquares, sums: Array, batch: Batch) -> None:
         is_clear = is_clear | is_exact
         has_rank = is_clear
 
-    known = get(batch.known_rank, 0)
-    is_sound = is_clear & ~(known < rank) & ~(rank < known)
+    known = get(batch.status, 0) - splat(OF_RANK)
+    is_sound = is_clear & ((known < zero) | equal(known, rank))
     is_sound = is_sound & _write_estimates(method, sums, batch, objective)
     if has_errors:
         _write_errors(method, sums, batch, rank)
@@ -97,7 +99,7 @@ def _factorise(method: LeastSquares, sums: Array, batch: Batch) -> tuple[Any, An
     exactly, as do those whose rank is known to be full.
     """
     p = len(batch.shift) - 2
-    judged = ones_where(~equal(get(batch.known_rank, 0), splat(p)))
+    judged = ones_where(~equal(get(batch.status, 0), splat(OF_RANK + p)))
     rank = aside = left_out = splat(0.0)
     for turn in range(2 if method.l2 > 0 else 1):
         found, left_out = factorise(
@@ -146,7 +148,7 @@ def _write_errors(method: LeastSquares, sums: Array, batch: Batch, rank: Any) ->
     """The variance of `u @ coef` is `u @ sums⁻¹ @ u` times the residual squares over their dof."""
     y = len(batch.shift) - 1
     f = method.factor
-    dof = rounded(get(sums, entry(y + 1, 0))) - rank - splat(method.intercept)
+    dof = usable_rows(sums) - rank - splat(method.intercept)
     variance = get(batch.answer, LOSS) * rounded(get(sums, 0)) / dof
     for j in range(y):
         set_term(batch.shift, j, f.u)

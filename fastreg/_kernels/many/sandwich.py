@@ -22,7 +22,7 @@ from fastreg._kernels.jit.numbers import (
     put,
     rounded,
 )
-from fastreg._kernels.jit.simd import LANES, load, muladd, splat, total
+from fastreg._kernels.jit.simd import LANES, muladd, splat, total
 from fastreg._kernels.many.batch import COEF, COUNTS, UNSETTLED, Batch, entry
 from fastreg._kernels.many.factor import Factor, solve_upper, whitened_square
 from fastreg._kernels.many.least_squares import LeastSquares
@@ -60,7 +60,7 @@ def make_robust(
     _prepare(sandwich, method.factor, batch.shift, lane)
     n = 0
     is_sound = True
-    block = panel.weights.shape[0]
+    block = panel.block
     for start in range(positions[0], positions[1], block):
         count = min(block, positions[1] - start)
         n += read(rows, problem, start, count, panel)[0]
@@ -104,7 +104,7 @@ def _add_scores(sandwich: Sandwich, coef: Array, lane: int, panel: Panel, c: int
     for j in range(y):
         put(f.u, j, get(panel.Z, (j, c)))
         residual = less_product(residual, get(f.u, j), get_one(coef, (j, lane)))
-    weight = load(panel.weights, c, LANES)
+    weight = get(panel.weights, (0, c))
     slack = rounded(less_product(like(coef, 1.0), like(coef, weight), whitened_square(f, 0, y)))
     is_alone = slack <= splat(TEN_DIGITS)
     score = weight * rounded(residual)

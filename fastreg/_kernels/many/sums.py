@@ -6,6 +6,7 @@ weight, and the rest of the first column holds the sum of each term.
 
 from typing import NamedTuple
 
+from fastreg._kernels.jit.aligned import CACHE_LINE
 from fastreg._kernels.jit.compile import helper, inline
 from fastreg._kernels.jit.numbers import (
     by_precision,
@@ -16,10 +17,10 @@ from fastreg._kernels.jit.numbers import (
     put_one,
     suffix_sums,
 )
-from fastreg._kernels.jit.simd import LANES
+from fastreg._kernels.jit.simd import LANES, prefetch
 from fastreg._kernels.jit.tile import TILE, add_tile
 from fastreg._kernels.many.rows import Panel
-from fastreg._types import Array
+from fastreg._types import Array, Range
 
 
 class Sums(NamedTuple):
@@ -36,13 +37,20 @@ def clear(products: Array) -> None:
                     products[j + down, k + across] = 0.0
 
 
-def _add_by_tiles(products: Array, panel: Panel, count: int) -> None:
+def _add_by_tiles(products: Array, panel: Panel, count: int, coming: Range) -> None:
+    """Memory would idle while the tiles run, so each prefetches its share of what is coming."""
+    address, end = coming
+    across = len(products) // TILE
+    share = (end - address) // (across * (across + 1) // 2) + 1
     for j in range(0, len(products), TILE):
         for k in range(0, j + 1, TILE):
+            for line in range(address, min(address + share, end), CACHE_LINE):
+                prefetch(line)
+            address += share
             add_tile(products, (j, k), panel.WZ, j, panel.Z, k, count)
 
 
-def _add_one_by_one(products: Array, panel: Panel, count: int) -> None:
+def _add_one_by_one(products: Array, panel: Panel, count: int, coming: Range) -> None:
     for j in range(len(panel.values)):
         for k in range(j + 1):
             lanes = like(products, 0.0)
@@ -51,13 +59,8 @@ def _add_one_by_one(products: Array, panel: Panel, count: int) -> None:
             put_one(products, (j, k), get_one(products, (j, k)) + suffix_sums(lanes))
 
 
-_add_panel = by_precision(_add_by_tiles, _add_one_by_one)
-
-
-@helper
-def add_panel(products: Array, panel: Panel, count: int) -> None:
-    """Add the products of a panel's rows, once it is centred."""
-    _add_panel(products, panel, count)
+# Add the products of a panel's rows, once it is centred.
+add_panel = by_precision(_add_by_tiles, _add_one_by_one)
 
 
 @helper

@@ -54,7 +54,7 @@ def fill_leaves(rows: Rows, intercept: bool, span: Range, tree: Tree, panel: Pan
             if intercept:
                 take_mean(panel, BLOCK, is_weighted(rows), tree.shift[series, node])
             centre(panel, BLOCK, tree.shift[series, node], is_weighted(rows))
-            add_panel(tree.products[series, node], panel, BLOCK)
+            add_panel(tree.products[series, node], panel, BLOCK, (0, 0))
 
 
 @kernel
@@ -110,7 +110,7 @@ def _add_rows(rows: Rows, series: int, span: Range, now: int, panel: Panel, sums
         n += read(rows, series, start, count, panel)[0]
         decay(rows, start, count, now, panel)
         centre(panel, count, sums.shift, is_weighted(rows))
-        add_panel(sums.products, panel, count)
+        add_panel(sums.products, panel, count, (0, 0))
     return n
 
 

@@ -13,19 +13,23 @@ holds it, so a column that is flat within a window sums to exactly zero.
 
 from typing import Any, NamedTuple
 
-from fastreg._kernels.jit.compile import helper, inline, kernel
-from fastreg._kernels.jit.numbers import (
-    first_lane,
-    get,
-    get_one,
-    last_lane,
-    like,
-    prefix_sums,
-    put,
-    suffix_sums,
+import numpy as np
+
+from fastreg._kernels.jit.compile import inline, kernel
+from fastreg._kernels.jit.lanes import any_lane, equal, lane_numbers, ones_where
+from fastreg._kernels.jit.numbers import get, get_one, like, only, prefix_sums, put, suffix_sums
+from fastreg._kernels.jit.simd import LANES, address_of, load, prefetch, splat, total
+from fastreg._kernels.many.batch import (
+    DUE,
+    SETTLED,
+    Batch,
+    Records,
+    choose,
+    entry,
+    solve,
+    status_of,
+    write,
 )
-from fastreg._kernels.jit.simd import LANES, splat
-from fastreg._kernels.many.batch import Batch, Records, enter, entry, is_due, solve, write
 from fastreg._kernels.many.rows import (
     USABLE,
     Panel,
@@ -44,6 +48,7 @@ from fastreg._kernels.many.tree import BLOCK, Tree, sum_range
 from fastreg._types import Array, Range
 
 MOST_HALF_LIVES = 32  # in a run, so that its weights stay in range and its anchor counts
+MOST_CARRIED = 8192  # rows that are added to the same sums, whose rounding grows with them
 
 
 class Windows(NamedTuple):
@@ -59,9 +64,10 @@ class WindowSpace(NamedTuple):
     leaving: Panel  # the rows that leave during a run
     entering: Panel  # those that enter
     common: Sums
-    starts: Array  # of the run's windows, counted from the first of them
-    suffix: Array  # numbers: the suffix sums of one product, and then those that the windows take
-    sums: Array  # a batch's sums for each vector of the run's windows
+    starts: Array  # one line: those of the run's windows, counted from the first of them
+    suffixes: Array  # for each vector of the leaving rows, the sums from each row on, by `entry`
+    prefixes: Array  # the common part, and the entering rows up to each lane of the last vector
+    sums: Array  # of the batch
     batch: Batch
     dropped: Array  # a count for each series
 
@@ -72,6 +78,7 @@ class Run(NamedTuple):
     size: int  # in windows
     start: int  # of the first window
     anchor: int  # a position, or -1 if the group has had no usable row
+    last_usable: int  # the same up to the end of the run
 
 
 @kernel
@@ -83,36 +90,31 @@ def fit_windows(
     method: Any,
     space: WindowSpace,
     records: Records,
-) -> int:
-    """Fill the records of a span of windows, counted through one series after another.
-
-    Return how many are left unsettled.
-    """
+) -> None:
+    """Fill the records of a span of windows, counted through one series after another."""
     n = windows.bounds[-1]
-    unsettled = 0
     for series in range(span[0] // n, (span[1] - 1) // n + 1):
         first = max(span[0] - series * n, 0)
         stop = min(span[1] - series * n, n)
         group = 0
-        seen = (-1, -1)
-        while first < stop:
+        run = Run(series, 0, 0, -1, -1, -1)
+        while True:
+            while first < stop and status_of(records, series * n + first) == SETTLED:
+                first += 1
+            if first == stop:
+                break
             while windows.bounds[group + 1] <= first:
                 group += 1
-            if not is_due(records, _record(rows, series, first)):
-                first += 1
-                continue
+            start = window_start(windows, windows.bounds[group], first)
             within = windows.bounds[group], min(windows.bounds[group + 1], stop)
-            run = _plan_run(rows, windows, series, first, within, space, records)
-            run, seen = _read_entering(rows, run, seen, method.intercept, space)
-            _sum_run(rows, tree, run, space)
-            unsettled += _solve_run(rows, windows, run, method, space, records)
+            size = _plan_run(rows, windows, first, within, space)
+            while status_of(records, series * n + first + size - 1) == SETTLED:
+                size -= 1
+            run = _read_run(
+                rows, tree, run, Run(series, first, size, start, -1, -1), method.intercept, space
+            )
+            _solve_run(rows, windows, run, method, space, records)
             first += run.size
-    return unsettled
-
-
-@inline
-def _record(rows: Rows, series: int, position: int) -> int:
-    return series * rows.X.shape[1] + row_at(rows, position)
 
 
 @inline
@@ -122,176 +124,195 @@ def window_start(windows: Windows, group_start: int, position: int) -> int:
     return max(group_start, position + 1 - windows.length)
 
 
-@helper
-def _plan_run(
-    rows: Rows,
-    windows: Windows,
-    series: int,
-    first: int,
-    within: Range,
-    space: WindowSpace,
-    records: Records,
-) -> Run:
-    """The longest run from this position that the workspace holds. It fills `space.starts`."""
+@inline
+def _plan_run(rows: Rows, windows: Windows, first: int, within: Range, space: WindowSpace) -> int:
+    """The size of the longest run that the workspace holds. It fills `space.starts`."""
     start = window_start(windows, within[0], first)
-    stop = min(first + len(space.sums) * LANES, within[1])
+    most_leaving = (len(space.suffixes) - 1) * LANES
+    stop = min(first + space.entering.block, within[1])
     if first - start >= BLOCK:  # the common rows of later runs then end with a whole leaf
         stop = min(stop, (first // BLOCK + 1) * BLOCK)
     while rows.fade > 0 and half_lives(rows, first, stop - 1) > MOST_HALF_LIVES:
         stop -= 1
-    latest_start = min(first, start + BLOCK - 1)
-    count = 0
-    while first + count < stop:
-        own = window_start(windows, within[0], first + count)
-        if own > latest_start:
-            break
-        space.starts[count] = own - start
-        count += 1
-    while not is_due(records, _record(rows, series, first + count - 1)):
-        count -= 1
-    return Run(series, first, count, start, -1)
+    for c in range(0, stop - first, LANES):
+        if len(windows.starts):
+            own = load(windows.starts, first + c, stop - first - c)
+        else:
+            own = lane_numbers() + splat(first + c + 1 - windows.length)
+        own = only(splat(start) < own, own - splat(start))
+        put(space.starts, (0, c), own)
+        is_beyond = splat(min(first - start, most_leaving)) < own
+        if any_lane(is_beyond):
+            is_before = (lane_numbers() < splat(stop - first - c)) & ~is_beyond
+            return c + int(total(ones_where(is_before)))
+    return stop - first
 
 
-@helper
-def _read_entering(
-    rows: Rows, run: Run, seen: Range, intercept: bool, space: WindowSpace
-) -> tuple[Run, Range]:
-    """Read the run's own rows, and find its anchor and shift.
+@inline
+def _leaving(run: Run, space: WindowSpace) -> int:
+    """How many rows leave during a run."""
+    return int(space.starts[0, run.size - 1])
 
-    A run that begins in a gap ends with the gap. `seen` is the position up to which rows have been
-    looked at, and the last usable one among them, which spares a search through a long gap.
+
+@inline
+def _read_run(
+    rows: Rows, tree: Tree, before: Run, run: Run, intercept: bool, space: WindowSpace
+) -> Run:
+    """Fill the entering panel, the suffix sums and the common part. Return the run as it is read.
+
+    While no row leaves or fades, a run goes on from the sums and the anchor of the one before.
     """
     panel = space.entering
-    count = run.size
-    usable, dropped = read(rows, run.series, run.first, count, panel)
-    anchor = run.first
-    anchored = panel
-    if panel.values[USABLE, 0] == 0:
-        count = 1
-        while count < run.size and panel.values[USABLE, count] == 0:
-            count += 1
-        usable, dropped = read(rows, run.series, run.first, count, panel)
-        anchored = space.leaving
-        anchor = last_usable(rows, run.series, max(seen[0], run.start), run.first, anchored)
-        anchor = max(anchor, seen[1] if seen[1] >= run.start else -1)
-        read(rows, run.series, max(anchor, 0), 1, anchored)
-    for j in range(1, len(space.common.shift)):
-        space.common.shift[j] = anchored.values[j, 0] if intercept and anchor >= 0 else 0.0
+    size = run.size
+    usable, dropped = read(rows, run.series, run.first, size, panel)
+    goes_on = before.start == run.start and before.first + before.size == run.first
+    goes_on &= before.anchor >= 0 and run.first - before.anchor < MOST_CARRIED
+    goes_on &= rows.fade == 0 and _leaving(run, space) == 0
+    anchor = before.anchor if goes_on else run.first
+    if not goes_on and panel.values[USABLE, 0] == 0:  # a run that begins in a gap ends with it
+        size = 1
+        while size < run.size and panel.values[USABLE, size] == 0:
+            size += 1
+        usable, dropped = read(rows, run.series, run.first, size, panel)
+        anchor = _anchor_before_gap(rows, before, run, space.leaving)
     space.dropped[run.series] += dropped
-    last = run.first + last_in(panel, count) if usable else anchor
-    return Run(run.series, run.first, count, run.start, anchor), (run.first + count, last)
+    last = run.first + last_in(panel, size) if usable else max(anchor, before.last_usable)
+    run = Run(run.series, run.first, size, run.start, anchor, last)
+    if not goes_on:
+        _take_shift(rows, run, intercept, space)
+        _sum_earlier_rows(rows, tree, run, space)
+    decay(rows, run.first, size, max(anchor, 0), panel)
+    centre(panel, size, space.common.shift, is_weighted(rows))
+    return run
 
 
-@helper
-def _sum_run(rows: Rows, tree: Tree, run: Run, space: WindowSpace) -> None:
-    """Fill `space.sums` with the three parts of each window."""
+@inline
+def _anchor_before_gap(rows: Rows, before: Run, run: Run, panel: Panel) -> int:
+    """What the run before has seen spares a search through a long gap."""
+    unseen = max(before.first + before.size, run.start)
+    seen = before.last_usable if before.last_usable >= run.start else -1
+    return max(seen, last_usable(rows, run.series, unseen, run.first, panel))
+
+
+@inline
+def _take_shift(rows: Rows, run: Run, intercept: bool, space: WindowSpace) -> None:
     shift = space.common.shift
+    row = row_at(rows, max(run.anchor, 0))
+    for j in range(1, len(shift)):
+        value = (
+            rows.X[run.series, row, j - 1, 0] if j < len(shift) - 1 else rows.y[run.series, row, 0]
+        )
+        shift[j] = value if intercept and run.anchor >= 0 else 0.0
+        put(space.batch.shift, j, splat(shift[j]))
+
+
+@inline
+def _sum_earlier_rows(rows: Rows, tree: Tree, run: Run, space: WindowSpace) -> None:
     now = max(run.anchor, 0)
-    leaving = space.starts[run.size - 1]
-    common = run.start + leaving, run.first
-    n = sum_range(rows, tree, run.series, common, now, space.leaving, space.common)
-    read(rows, run.series, run.start, leaving, space.leaving)
-    decay(rows, run.start, leaving, now, space.leaving)
-    centre(space.leaving, leaving, shift, is_weighted(rows))
-    decay(rows, run.first, run.size, now, space.entering)
-    centre(space.entering, run.size, shift, is_weighted(rows))
+    leaving = _leaving(run, space)
+    panel = space.leaving
+    common = space.common
+    if run.start + leaving < run.first:
+        n = sum_range(rows, tree, run.series, (run.start + leaving, run.first), now, panel, common)
+        for j in range(len(common.shift)):
+            for k in range(j + 1):
+                put(space.prefixes, entry(j, k), get_one(common.products, (j, k)))
+        put(space.prefixes, len(space.prefixes) - 1, like(space.prefixes, n))
+    else:
+        for at in range(len(space.prefixes)):
+            put(space.prefixes, at, like(space.prefixes, 0.0))
+    if leaving:
+        read(rows, run.series, run.start, leaving, panel)
+        decay(rows, run.start, leaving, now, panel)
+        centre(panel, leaving, common.shift, is_weighted(rows))
+        _sum_suffixes(panel, leaving, space.suffixes)
 
-    is_steady = True  # whether one row leaves as each enters
-    for c in range(run.size):
-        is_steady &= space.starts[c] == c
-    for j in range(len(shift)):
+
+@inline
+def _sum_suffixes(panel: Panel, count: int, suffixes: Array) -> None:
+    """They end with a vector of zeros, for the window that holds none of these rows."""
+    vectors = (count + LANES - 1) // LANES
+    for at in range(suffixes.shape[1]):
+        put(suffixes[vectors], at, like(suffixes, 0.0))
+    for vector in range(vectors - 1, -1, -1):
+        out = suffixes[vector]
+        later = suffixes[vector + 1]
+        c = vector * LANES
+        at = 0
+        for j in range(len(panel.values)):
+            weighted = get(panel.WZ, (j, c))
+            for k in range(j + 1):
+                put(out, at, suffix_sums(weighted * get(panel.Z, (k, c))) + get_one(later, at))
+                at += 1
+        put(out, at, suffix_sums(get(panel.Z, (USABLE, c))) + get_one(later, at))
+
+
+@inline
+def _sum_prefixes(panel: Panel, c: int, prefixes: Array) -> None:
+    """Move the prefix sums on by a vector of rows."""
+    at = 0
+    for j in range(len(panel.values)):
+        weighted = get(panel.WZ, (j, c))
         for k in range(j + 1):
-            _sum_leaving(space.leaving.WZ, j, space.leaving.Z, k, run.size, is_steady, space)
-            part = get_one(space.common.products, (j, k))
-            _sum_entering(
-                space.entering.WZ,
-                j,
-                space.entering.Z,
-                k,
-                run.size,
-                part,
-                space,
-                entry(j, k),
-                is_steady,
-            )
-    _sum_leaving(space.leaving.Z, USABLE, space.leaving.Z, USABLE, run.size, is_steady, space)
-    part = like(space.suffix, n)
-    _sum_entering(
-        space.entering.Z,
-        USABLE,
-        space.entering.Z,
-        USABLE,
-        run.size,
-        part,
-        space,
-        entry(len(shift), 0),
-        is_steady,
-    )
+            own = prefix_sums(weighted * get(panel.Z, (k, c)))
+            put(prefixes, at, own + get_one(prefixes, (at, LANES - 1)))
+            at += 1
+    own = prefix_sums(get(panel.Z, (USABLE, c)))
+    put(prefixes, at, own + get_one(prefixes, (at, LANES - 1)))
 
 
 @inline
-def _sum_leaving(
-    A: Array, j: int, B: Array, k: int, count: int, is_steady: bool, space: WindowSpace
-) -> None:
-    suffix = space.suffix
-    leaving = space.starts[count - 1]
-    if leaving == 0:
-        return
-    later = like(suffix, 0.0)
-    end = (leaving + LANES - 1) // LANES * LANES
-    put(suffix, (0, end), later)
-    for c in range(end - LANES, -1, -LANES):
-        own = suffix_sums(get(A, (j, c)) * get(B, (k, c)))
-        put(suffix, (0, c), own + later)
-        later = later + first_lane(own)
-    for c in range(0 if is_steady else count):
-        suffix[1, c] = suffix[0, space.starts[c]]
+def _add_suffixes(space: WindowSpace, c: int, lanes: int) -> None:
+    """Fill the batch's sums with whole windows."""
+    sums = space.sums
+    suffixes = space.suffixes[c // LANES]
+    is_inside = lane_numbers() < splat(lanes)
+    if any_lane(is_inside & ~equal(get(space.starts, (0, c)), lane_numbers() + splat(c))):
+        suffixes = sums  # rows do not leave one by one, so each window picks its own
+        for lane in range(lanes):
+            vector, own = divmod(np.uintp(space.starts[0, c + lane]), np.uintp(LANES))
+            for at in range(np.uintp(len(sums))):
+                sums[at, np.uintp(lane)] = space.suffixes[vector, at, own]
+    for at in range(len(sums)):
+        put(sums, at, get(space.prefixes, at) + get(suffixes, at))
 
 
 @inline
-def _sum_entering(
-    A: Array,
-    j: int,
-    B: Array,
-    k: int,
-    count: int,
-    earlier: Any,
-    space: WindowSpace,
-    at: int,
-    is_steady: bool,
-) -> None:
-    has_suffix = space.starts[count - 1] > 0
-    line = 0 if is_steady else 1
-    for c in range(0, count, LANES):
-        own = prefix_sums(get(A, (j, c)) * get(B, (k, c)))
-        whole = own + earlier
-        earlier = earlier + last_lane(own)
-        if has_suffix:
-            whole = whole + get(space.suffix, (line, c))
-        put(space.sums[c // LANES], at, whole)
-
-
-@helper
 def _solve_run(
     rows: Rows, windows: Windows, run: Run, method: Any, space: WindowSpace, records: Records
-) -> int:
+) -> None:
     batch = space.batch
-    terms = len(batch.shift)
-    for j in range(terms):
-        put(batch.shift, j, splat(space.common.shift[j]))
-    unsettled = 0
+    any_leave = _leaving(run, space) > 0
+    sums = space.sums if any_leave else space.prefixes
     for c in range(0, run.size, LANES):
-        sums = space.sums[c // LANES]
         lanes = min(LANES, run.size - c)
-        put(batch.wanted, 0, splat(0.0))
-        any_wanted = False
-        for lane in range(lanes):
-            position = run.first + c + lane
-            is_complete = position + 1 - run.start - space.starts[c + lane] >= windows.least_length
-            n = int(sums[entry(terms, 0), lane].real)
-            record = _record(rows, run.series, position)
-            any_wanted |= enter(records, record, n, is_complete, batch, lane)
-        if any_wanted:
+        _sum_prefixes(space.entering, c, space.prefixes)
+        if any_leave:
+            _add_suffixes(space, c, lanes)
+        _assign_lanes(rows, windows, run.series, run.first + c, lanes, batch, records)
+        length = splat(run.first + c + 1 - run.start) + lane_numbers() - get(space.starts, (0, c))
+        if choose(batch, sums, splat(windows.least_length) <= length, records):
             solve(method, sums, batch)
-            unsettled += write(batch, lanes, records)
-    return unsettled
+        write(batch, sums, records)
+
+
+@inline
+def _assign_lanes(
+    rows: Rows,
+    windows: Windows,
+    series: int,
+    first: int,
+    lanes: int,
+    batch: Batch,
+    records: Records,
+) -> None:
+    fit = series * windows.bounds[len(windows.bounds) - 1] + first
+    status = load(records.status, fit, lanes) if records.redo else splat(DUE)
+    put(batch.status, 0, only(lane_numbers() < splat(lanes), status))
+    for lane in range(LANES):
+        batch.fit[lane] = fit + lane
+        record = series * rows.X.shape[1] + row_at(rows, first + min(lane, lanes - 1))
+        batch.record[lane] = record
+        if len(rows.order):  # the records are scattered, so fetch them while the batch is solved
+            prefetch(address_of(records.figures, (record, 0)))
+            prefetch(address_of(records.figures, (record + 1, 0)) - 1)
