@@ -102,7 +102,7 @@ class Fits(ReadOnly):
             self.l1,
             self.l2,
             self.solver,
-            converged=bool(self.converged[at].all() and not np.isnan(loss).any()),
+            converged=bool(self.converged[at].all() and not np.isnan(self.loss[at]).any()),
             rank=int(self.rank[at].max()) if has_rank else None,
             feature_names=self.feature_names,
             target_names=self.target_names,

@@ -168,8 +168,8 @@ def _copy_weights(rows: Rows, problem: int, start: int, count: int, out: Array, 
             store(out, at, LANES, splat(1.0))
     elif rows.equal_weights or not rows.weighted:
         for c in range(np.uintp(count)):
-            at = c * np.uintp(step)
-            out[at] = np.sign(out[at]) if rows.weighted else 1.0
+            place = c * np.uintp(step)
+            out[place] = np.sign(out[place]) if rows.weighted else 1.0
 
 
 @inline
