@@ -119,11 +119,15 @@ def float32_targets(X, y):
     return partial(fastreg.fit, X, targets(X, y, 400).astype("f"), l2=0.1)
 
 
-def dummies(X, y):
-    """Least squares on two factors, one of them with many levels."""
-    levels = [np.arange(len(y)) % 2003, np.random.default_rng(0).integers(200, size=len(y))]
-    blocks = [sp.eye_array(level.max() + 1, format="csr")[level] for level in levels]
-    return partial(fastreg.fit, sp.hstack(blocks), y)
+def dummies(name, **options):
+    """On two factors, one of them with many levels."""
+
+    def prepare(X, y):
+        levels = [np.arange(len(y)) % 2003, np.random.default_rng(0).integers(200, size=len(y))]
+        blocks = [sp.eye_array(level.max() + 1, format="csr")[level] for level in levels]
+        return call(name, **options)(sp.hstack(blocks), y)
+
+    return prepare
 
 
 def unpenalised_twins(X, y):
@@ -251,7 +255,9 @@ CASES = {
     "sparse_ridge_path": Case(call("path", l2="auto"), ((1500, 4000),), "csr", "SHIFTED_CG"),
     "sparse_path": Case(call("path", min_ratio=0.2), SPARSE, "csc"),
     "broad_lasso": Case(call("fit", l1=0.01), ((3000, 200), BROAD), route="ROUGH_GRAM"),
-    "dummies": Case(dummies, ((20_000, 1),), route="ELIMINATION"),
+    "dummies": Case(dummies("fit"), ((20_000, 1),), route="ELIMINATION"),
+    "dummies_path": Case(dummies("path", min_ratio=0.02), ((20_000, 1),), route="SPARSE_GRAM"),
+    "dummies_ridge": Case(dummies("fit", l2=1e-3), ((20_000, 1),)),
     "wide_lasso": Case(call("fit", l1=0.5), ((100, 2000),), route="WORKING_SET"),
     "one_hot_path": Case(
         call("path", min_ratio=0.05),

@@ -5,8 +5,7 @@ Stored pickles name this module and these fields, so any new field needs a defau
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from importlib import import_module
-from operator import index
+from numbers import Integral
 from typing import Any, Literal
 
 import numpy as np
@@ -15,7 +14,7 @@ from fastreg._export import as_frame, column_names
 from fastreg._inputs.distinct import MISSING
 from fastreg._inputs.groups import as_labels, label_columns, places_among
 from fastreg._inputs.labels import require_same_rows
-from fastreg._inputs.prediction import require_columns
+from fastreg._inputs.prediction import as_one_row, require_columns
 from fastreg._inputs.stacks import read_stacked_features
 from fastreg._types import Array, Backend, Data, Names
 from fastreg.results import Fit, ReadOnly
@@ -39,7 +38,8 @@ class Fits(ReadOnly):
     n : ndarray of int
         The rows that count: those of positive weight with no missing value.
     rank : ndarray of int
-        That of X without the intercept. It is 0 for a NaN fit, and -1 where `Fit.rank` is None.
+        That of X without the intercept. It is 0 for a NaN fit, and -1 where the solver
+        did not establish it, as for a lasso.
     converged : ndarray of bool
         False for a fit that gave a `ConvergenceWarning`.
     kind : "stack", "groups" or "rolling"
@@ -88,7 +88,11 @@ class Fits(ReadOnly):
         return (self[at] for at in range(len(self)))
 
     def __getitem__(self, at: int) -> Fit:
-        at = index(at)
+        if not isinstance(at, Integral):
+            raise TypeError(
+                f"Fits takes one position, but got {at!r}. To pick by label or to slice, use "
+                "to_frame(), or arrays such as coef."
+            )
         coef = self.coef[at].copy()
         penalty = self.l1 * np.abs(coef).sum(axis=0) + self.l2 * (coef**2).sum(axis=0)
         figures = self.intercept[at], self.loss[at], self.loss[at] + penalty
@@ -117,7 +121,7 @@ class Fits(ReadOnly):
         X : array or data frame
             For a stack, of shape (fits, n, p), or (n, p) to give every model the same rows. For
             groups, of shape (n, p). For `rolling`, with a row for each fit. Named columns are
-            matched by name.
+            matched by name, and a vector may stand for one row, as in `Fit.predict`.
         groups : n labels, optional
             The group of each row, for fits by group.
 
@@ -126,6 +130,10 @@ class Fits(ReadOnly):
         ndarray
             Of shape (fits, n) for a stack, and otherwise (n,), or (n, k) for k series.
         """
+        if (row := as_one_row(X, self.coef.shape[1], self.feature_names)) is not None:
+            label: Any = groups if groups is None or isinstance(groups, list) else [groups]
+            fitted = self.predict(row, label)
+            return fitted[:, 0] if self.kind == "stack" else fitted[0]
         values, _, _ = read_stacked_features(X, self.feature_names)
         require_columns(values.shape[-1], self.coef.shape[1])
         if np.isinf(values).any():
@@ -158,7 +166,8 @@ class Fits(ReadOnly):
     def _predict_groups(self, values: Array, groups: Any) -> Array:
         if groups is None or self.labels is None:
             raise ValueError("These fits are by group. Pass the label of each row as groups.")
-        places = places_among(self.labels, as_labels(groups, len(values), "groups"), "groups")
+        labels = as_labels(groups, len(values), "groups", self.label_names or ())
+        places = places_among(self.labels, labels, "groups")
         fitted = np.einsum("ij,ij->i", values, self.coef[places]) + self.intercept[places]
         return np.where(places == MISSING, np.nan, fitted)
 
@@ -234,17 +243,13 @@ def _in_usual_units(values: Any) -> Any:
 
 def _picked(labels: Any, places: Array, backend: str) -> Any:
     """A column of labels by their places, with a gap where the place is `MISSING`."""
-    if backend not in ("pandas", "polars"):
-        return None  # `as_frame` refuses it
-    is_plain = isinstance(labels, np.ndarray) and labels.dtype != object
-    labels = labels if is_plain else list(labels)
-    if not is_plain and labels and isinstance(labels[0], np.datetime64 | np.timedelta64):
-        labels = np.array(labels)
-    series = import_module(backend).Series(_in_usual_units(labels))
+    if isinstance(labels, list) or labels.dtype == object:
+        labels = list(labels)
+        if labels and isinstance(labels[0], np.datetime64 | np.timedelta64):
+            labels = np.array(labels)
+        elif labels and isinstance(labels[0], tuple) and backend == "polars":
+            labels = list(map(str, labels))
+    column = as_frame({"label": _in_usual_units(labels)}, {}, backend)["label"]
     if backend == "pandas":
-        return series.reindex(places).reset_index(drop=True)
-    return (
-        series.extend_constant(None, 1).gather(places)
-        if (places == MISSING).any()
-        else series.gather(places)
-    )
+        return column.reindex(places).reset_index(drop=True)
+    return column.extend_constant(None, 1).gather(places)  # `MISSING` is the last place

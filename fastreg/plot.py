@@ -319,6 +319,7 @@ def _time_axis(fits: Fits, rows: Array) -> tuple[Array, str]:
         return fits.times[rows], "time"
     if fits.index is not None:
         index = fits.index[rows].get_level_values(-1)
+        index = index.to_timestamp() if index.inferred_type == "period" else index
         if index.dtype.kind in "Mif" and index.is_monotonic_increasing:
             return index.values, str(index.name or ("time" if index.dtype.kind == "M" else "row"))
     return rows, "row"

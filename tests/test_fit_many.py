@@ -292,6 +292,31 @@ def test_the_result_as_a_table_and_a_pickle():
         fits.predict(frame[:2], [1, 2])
 
 
+def test_columns_of_labels_are_matched_by_name_and_all_kept():
+    X, y = problem(48, 2)
+    trips = pd.DataFrame({"origin": [*"AB"] * 24, "dest": [*"AABB"] * 12})
+    fits = fastreg.fit_many(X, y, groups=trips)
+    np.testing.assert_array_equal(
+        fits.predict(X, trips[["dest", "origin"]]), fits.predict(X, trips)
+    )
+    assert fits.predict(X[1], ("B", "A")) == fits.predict(X, pl.from_pandas(trips).to_struct())[1]
+    with pytest.raises(ValueError, match="lacks columns"):
+        fits.predict(X, trips.rename(columns={"dest": "to"}))
+    date = pd.Series(pd.date_range("2020-12-20", periods=48, tz="Asia/Tokyo"), name="date")
+    monthly = fastreg.fit_many(X, y, groups=[date.dt.year, date.dt.month])
+    assert monthly.to_frame().index.tolist() == [(2020, 12), (2021, 1), (2021, 2)]
+    daily = fastreg.fit_many(X[:, :0], y, groups=date)
+    assert_near(daily.predict(X[:, :0], pl.from_pandas(date)), y, 1e-15)
+
+
+def test_a_dependence_far_from_zero_leaves_other_columns_identified():
+    a, b, y = np.random.default_rng(0).normal(size=(3, 8))
+    X = np.c_[a + 1e8, 2 * a, b]
+    want = [np.nan, np.nan, fastreg.summary(X[:, 1:], y).se[2]]
+    np.testing.assert_allclose(fastreg.fit_many(X, y, se=True).se[0], want, 1e-6)
+    np.testing.assert_allclose(fastreg.summary(X, y).se[1:], want, 1e-6)
+
+
 def _with(array, at, value):
     array = array.copy()
     array[at] = value
@@ -305,6 +330,7 @@ BAD = {
     },
     "y contains infinity": {"y": _with(Y2, (1, 1), np.inf), "missing": "drop", "min_rows": 99},
     "weights contains a negative": {"weights": -np.ones(9)},
+    "equal numbers of rows": {"X": [X3[0], X3[1, 1:]]},
     "agree on their number": {"y": Y2[:3]},
     r"y must have shape \(9,\)": {"y": Y2.T},
     "With groups": {"groups": np.arange(9)},

@@ -150,6 +150,15 @@ def test_an_outlier_and_a_level_fade_away():
         assert_near(fits.coef[at], exact(X[rows], y[rows], weights=0.5 ** ((at - rows) / 8)), 1e-10)
 
 
+def test_fit_agrees_on_a_column_that_varies_only_in_faded_rows():
+    X, y = problem(700, 2)
+    X[100:, 0] = 0.25
+    weights = 0.5 ** (np.arange(700)[::-1] / 5)
+    want = exact(X, y, weights=weights)
+    assert_near(fastreg.rolling(X, y, None, half_life=5).coef[-1], want, 1e-11)
+    assert_near(fastreg.fit(X, y, weights=weights).coef, want, 1e-11)
+
+
 def test_a_column_that_is_zero_for_a_thousand_half_lives():
     X, y = problem(2500, 2)
     X[100:, 1] = 0
@@ -200,6 +209,7 @@ TIMES = {
     "elapsed": (MOMENTS - MOMENTS[0], "720h"),
     "pandas": (pd.Series(MOMENTS), pd.Timedelta("30D")),
     "zoned": (pd.DatetimeIndex(MOMENTS, tz="UTC").tz_convert("Europe/Paris"), "30D"),
+    "periods": (pd.Series(MOMENTS).dt.to_period("h"), pd.offsets.Day(30)),
     "polars": (pl.Series(MOMENTS.astype("M8[ms]")).dt.replace_time_zone("UTC"), "30d"),
 }
 
@@ -221,6 +231,32 @@ def test_an_index_of_dates_and_a_half_life_in_time():
     assert fits.to_frame().index.equals(frame.index)
     with pytest.raises(ValueError, match="index of fits differs"):
         fits.predict(frame[::-1])
+
+
+def test_a_count_of_rows_with_a_half_life_in_time():
+    X, y = problem(400, 2)
+    fits = fastreg.rolling(X, y, 30, times=MOMENTS, half_life="5D")
+    weights = 0.5 ** ((HOURS[-1] - HOURS[-30:]) / 120)
+    assert_near(fits.coef[-1], exact(X[-30:], y[-30:], weights=weights), 1e-12)
+
+
+@pytest.mark.parametrize("column", [lambda v: pd.array(v, "Int64"), pl.Series])
+def test_large_integer_times_stay_exact_beside_a_gap(column):
+    times = column([None, *range(17 * 10**17, 17 * 10**17 + 2000, 100)])
+    fits = fastreg.rolling(*problem(21, 1), 500, times=times, missing="drop")
+    assert fits.n.tolist() == [0, 1, 2, 3, 4] + [5] * 16
+
+
+@pytest.mark.parametrize("year", [1700, 2020])
+def test_a_window_of_centuries_in_nanoseconds(year):
+    times = np.datetime64(f"{year}-01-01", "ns") + np.arange(9).astype("m8[D]")
+    assert fastreg.rolling(*problem(9, 1), "213505D", times=times).n[-1] == 9
+
+
+def test_short_lasso_windows_that_fit_almost_exactly():
+    X, y = problem(300, 4)
+    fits = check(30 * X, 30 * y, 3, range(2, 300, 11), l1=0.1, tolerance=1e-8)
+    assert Route.EACH_ALONE not in fits.route
 
 
 def test_min_rows_and_rows_with_no_group_or_time():
@@ -249,6 +285,8 @@ BAD = {
     "must be a duration": {"times": DATES},
     "must be a number": {"times": np.arange(6), "window": "3D"},
     "no fixed length": {"times": DATES, "window": "1M"},
+    "but it is '3m'": {"times": DATES, "window": "3m"},
+    "count their days": {"times": DATES, "window": np.timedelta64(1, "M")},
     "must be positive": {"times": DATES, "window": datetime.timedelta(0)},
     "needs the date of each row": {"window": "3D"},
     "holds text": {"times": DATES.astype(str), "window": "3D"},
@@ -283,4 +321,5 @@ def test_threads_agree(window):
     with fastreg.thread_limit(7):
         shared = fastreg.rolling(X, y, window, missing="drop")
     np.testing.assert_allclose(shared.coef, alone.coef, 1e-10, 1e-11)
+    assert Route.EACH_ALONE not in shared.route + alone.route
     assert shared.n_dropped == alone.n_dropped == 6000

@@ -100,6 +100,10 @@ class ColumnView:
     weights: Array  # empty for none
     weight: float  # their sum
 
+    @property
+    def pass_seconds(self) -> float:
+        return self._X.pass_seconds
+
     def profile(self, support: int) -> WorkingSetProfile:
         X = self._X
         seconds = X.pass_seconds, X.gram_seconds, X.row_gram_seconds

@@ -14,6 +14,7 @@ from fastreg._data.design import ColumnView, Design
 from fastreg._data.disjoint import NormalBlocks
 from fastreg._data.evaluation import Evaluation, Models, Point
 from fastreg._data.matrix import Matrix
+from fastreg._data.sparse_gram import SparseGram
 from fastreg._data.statistics import Statistics, checked, positive_weight
 from fastreg._kernels.full_batch import WeightedRows
 from fastreg._planning.costs import GRAM_COPIES
@@ -161,6 +162,9 @@ class Source(ABC):
     def normal_blocks(self, intercept: bool) -> NormalBlocks:
         """The normal equations, split at the columns that its profile counts as disjoint."""
         self._lacks("find disjoint columns")
+
+    def sparse_gram(self, intercept: bool) -> SparseGram:
+        self._lacks("keep its Gram matrix sparse")
 
     def fused_operand(self, target: int, centre: Array) -> WeightedRows:
         """The data for a compiled loop over the fused gradient."""

@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import reduce
+from itertools import accumulate
 from operator import iadd
 from typing import Any, TypeVar
 
@@ -73,6 +74,14 @@ class Sparse(Matrix):
     def _squared_lengths(self) -> float:
         indptr = self.matrix.indptr
         lengths = np.subtract(indptr[1:], indptr[:-1], dtype=float)
+        return dot(lengths, lengths)
+
+    @lazy
+    def row_pairs(self) -> float:
+        """The sum of the squared lengths of the rows, which bounds the values of `X.T @ X`."""
+        if self.by_rows:
+            return self._squared_lengths
+        lengths = kernels.index_counts(self.compressed, (0, self.p), self.n).astype(float)
         return dot(lengths, lengths)
 
     @property
@@ -305,6 +314,30 @@ class Sparse(Matrix):
             sums[some] -= own[some] @ others
         return np.asarray(sums)
 
+    def uncentred_gram(self, weights: Array, shifted: bool) -> tuple["Sparse", Array]:
+        """`X.T @ W @ X` and the weighted column sums. If `shifted`, of X less some constants."""
+        from scipy.sparse import csr_array
+
+        X = self if shifted else self._as_given
+        by_columns = X._column_major
+        by_rows = X._row_major
+        lengths = np.empty(self.p, np.intp)
+        most = int(by_rows.row_pairs)
+
+        def part(columns: Range) -> tuple[Array, Array]:
+            out = Compressed(lengths, np.empty(most, np.int32), np.empty(most))
+            count = kernels.gram_columns(
+                by_columns.compressed, by_rows.compressed, columns, weights, out
+            )
+            return out.data[:count], out.indices[:count]
+
+        parts = by_columns.over_majors(part, 2 * costs.SPARSE_ENTRY * most)
+        data, indices = map(np.concatenate, zip(*parts, strict=True))
+        pointers = np.append(0, np.cumsum(lengths)).astype(np.int32 if len(data) < 2**31 else int)
+        gram = csr_array((data, indices, pointers), shape=(self.p, self.p))
+        sums = by_columns._product((weights if len(weights) else np.ones(self.n))[None], True)[0]
+        return Sparse(gram), sums
+
     # Parts and copies.
 
     @property
@@ -334,9 +367,8 @@ class Sparse(Matrix):
         ranges, counts = zip(*counted, strict=True)
         kind = np.int32 if max(self.stored, self.n, self.p) < 2**31 else np.int64
         indptr = np.concatenate([[0], np.cumsum(sum(counts))]).astype(kind)
-        places = (
-            indptr[:-1] + np.cumsum(counts, axis=0) - counts
-        )  # where each range starts to write
+        # Where each range starts to write.
+        places = list(accumulate(counts[:-1], initial=indptr[:-1].astype(np.intp)))
         out = Compressed(indptr, np.empty(self.stored, kind), np.empty(self.stored, X.data.dtype))
         # Every band visits every major, so it is made wide enough to find eight values in each.
         band = max(LEAST_BAND, 8 * size * len(X.indptr) // (self.stored + 1))
@@ -415,10 +447,11 @@ class Sparse(Matrix):
         return Stored(self._as_given._row_major.compressed, np.empty(0))
 
     def by_column(self, centre: Array, root_weights: Array) -> Stored:
-        storage = self._column_major.compressed
+        X = self if centre.any() else self._as_given  # sweeps take the leftover to be the mean
+        storage = X._column_major.compressed
         if len(root_weights):
             storage = storage._replace(data=frozen(storage.data * root_weights[storage.indices]))
-        return Stored(storage, self._leftover(centre))
+        return Stored(storage, X._leftover(centre))
 
 
 def _unsigned(indices: Array) -> Array:

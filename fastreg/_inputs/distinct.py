@@ -54,9 +54,14 @@ def _of_array(column: Array) -> tuple[Array, Array]:
     merged = np.array([code_of.setdefault(item, len(code_of)) for item in items], np.intp)
     values = np.fromiter(code_of, object, len(code_of))
     codes = codes if len(values) == len(items) else merged.take(codes)
+    if set(map(type, code_of)) == {str}:
+        return values, codes
+    return _without_missing(values, codes, np.fromiter(map(is_present, code_of), bool))
+
+
+def is_present(item: Any) -> bool:
     not_available = getattr(sys.modules.get("pandas"), "NA", None)
-    is_present = [v is not None and v is not not_available and v == v for v in code_of]
-    return _without_missing(values, codes, np.array(is_present, bool))
+    return item is not None and item is not not_available and bool(item == item)
 
 
 def _of_polars(column: Any) -> tuple[Array, Array]:
@@ -66,7 +71,9 @@ def _of_polars(column: Any) -> tuple[Array, Array]:
     if not values.gather(codes).eq_missing(column).all():
         return _of_array(np.fromiter(column, object, len(column)))
     codes = _without_missing(firsts, codes, values.is_not_null().to_numpy())[1]
-    return values.drop_nulls().to_numpy(), codes
+    values = values.drop_nulls()
+    has_zone = getattr(values.dtype, "time_zone", None)  # which an array of NumPy would lose
+    return np.fromiter(values, object) if has_zone else values.to_numpy(), codes
 
 
 def _of_arrow(column: Any) -> tuple[Array, Array]:
@@ -79,8 +86,8 @@ def _of_arrow(column: Any) -> tuple[Array, Array]:
     return _without_missing(values, codes, values == values)
 
 
-def _without_missing(values: Array, codes: Array, is_present: Array) -> tuple[Array, Array]:
-    if is_present.all():
+def _without_missing(values: Array, codes: Array, is_kept: Array) -> tuple[Array, Array]:
+    if is_kept.all():
         return values, codes
-    new_codes = np.where(is_present, np.cumsum(is_present) - 1, MISSING)
-    return values[is_present], np.append(new_codes, MISSING).take(codes)
+    new_codes = np.where(is_kept, np.cumsum(is_kept) - 1, MISSING)
+    return values[is_kept], np.append(new_codes, MISSING).take(codes)

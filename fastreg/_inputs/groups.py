@@ -9,6 +9,7 @@ from fastreg._data.convert import require_unmasked
 from fastreg._data.kinds import is_frame, is_pandas, library_of, unwrapped
 from fastreg._inputs.distinct import MISSING, by_bytes, distinct
 from fastreg._inputs.frames import through_narwhals
+from fastreg._inputs.labels import positions
 from fastreg._kernels.many.ordering import sort_by_code
 from fastreg._types import Array, Names
 
@@ -42,16 +43,31 @@ class Sorted(NamedTuple):
         return self.order[positions] if len(self.order) else positions
 
 
-def as_labels(given: Any, n: int, name: str) -> Labels:
+def as_labels(given: Any, n: int, name: str, like: Names = ()) -> Labels:
+    """Where the columns have the names in `like`, they are taken in that order."""
     columns = _columns(unwrapped(given), n, name)
     if not columns or any(len(column) != n for column in columns):
         found = len(columns[0]) if columns else 0
         raise ValueError(f"{name} must have a label for each of the {n} rows, but it has {found}.")
+    names = _names(given, columns)
+    if like and set(like) <= set(names):
+        columns = [columns[names.index(wanted)] for wanted in like]
+    elif len(like) > 1 and is_frame(given):
+        positions(like, names, f"{name} lacks columns that the groups were labelled by")
     parts = [_sorted(*distinct(column), name) for column in columns]
-    names = getattr(given, "column_names", [getattr(column, "name", None) for column in columns])
-    if len(parts) == 1:
-        return Labels(*parts[0], (names[0] or "group",))
-    return Labels(*_combined(parts), tuple(own or f"group{at}" for at, own in enumerate(names)))
+    return Labels(*(parts[0] if len(parts) == 1 else _combined(parts)), names)
+
+
+def _names(given: Any, columns: list[Any]) -> Names:
+    """Distinct ones, even for the year and the month of one column of dates."""
+    own = getattr(given, "column_names", [getattr(column, "name", None) for column in columns])
+    names: list[Any] = []
+    for at, name in enumerate(own):
+        name = f"group{at if len(own) > 1 else ''}" if name in (None, "") else name
+        while name in names:
+            name = f"{name}_"
+        names.append(name)
+    return tuple(names)
 
 
 def label_columns(given: Any, name: str) -> dict[str, Any]:
@@ -63,6 +79,8 @@ def label_columns(given: Any, name: str) -> dict[str, Any]:
 
 def _columns(given: Any, n: int, name: str) -> list[Any]:
     """Each is an array, or a column of pandas, Polars or Arrow."""
+    if library_of(given) == "polars" and hasattr(getattr(given, "dtype", None), "fields"):
+        given = given.struct.unnest()
     if is_frame(given) and is_pandas(given):
         return [column for _, column in given.items()]
     if is_frame(given):

@@ -30,8 +30,8 @@ def predict_rows(coef: Array, intercept: Any, names: Names | None, X: Any) -> An
         X = real_array(X, "X")
     if p > 1 and isinstance(X, np.ndarray) and X.shape == (0,):
         X = np.empty((0, p))
-    if _is_one_row(unwrapped(X), p, names):
-        return _predict_chunk(coef, intercept, names, _as_row(unwrapped(X), p, names))[0]
+    if (row := as_one_row(X, p, names)) is not None:
+        return _predict_chunk(coef, intercept, names, row)[0]
     values, names, _ = read_features(X, names)
     require_columns(values.shape[1], p)
     predict = partial(_predict_chunk, coef, intercept, names)
@@ -43,6 +43,11 @@ def predict_rows(coef: Array, intercept: Any, names: Names | None, X: Any) -> An
     for rows in slices(0, len(out), values.chunk_rows):
         out[rows] = predict(values[rows], rows.start)
     return out
+
+
+def as_one_row(X: Any, p: int, names: Names | None) -> Array | None:
+    """X with shape (1, p), if it is a vector that stands for one row."""
+    return _as_row(unwrapped(X), p, names) if _is_one_row(unwrapped(X), p, names) else None
 
 
 def _is_one_row(X: Any, p: int, names: Names | None) -> bool:

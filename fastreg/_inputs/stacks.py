@@ -146,7 +146,13 @@ def read_stacked_features(
 ) -> tuple[Array, Names | None, Array]:
     """X in memory with two axes or three, its names, and the precision of each column."""
     X = _unmasked(X)
-    if isinstance(X, list | tuple) and X and is_frame(X[0]):
+    is_list = isinstance(X, list | tuple) and len(X) > 0
+    if is_list and np.ndim(X[0]) == 2 and len(set(map(len, X))) > 1:
+        raise ValueError(
+            "The problems of a stack must have equal numbers of rows. Join the rows, and label "
+            "them with groups."
+        )
+    if is_list and is_frame(X[0]):
         first = read_features(X[0], columns, feature_names)
         others = (read_features(frame, first.names).values for frame in X[1:])
         table = first._replace(values=real_array([first.values, *others], "X"))

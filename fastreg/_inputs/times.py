@@ -2,40 +2,37 @@
 
 import re
 from datetime import date, timedelta
+from fractions import Fraction
 from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastreg._data.convert import real_array, require_unmasked
-from fastreg._data.kinds import is_frame, unwrapped
+from fastreg._data.kinds import is_frame, library_of, unwrapped
+from fastreg._inputs.distinct import MISSING, distinct, is_present
 from fastreg._types import Array
 
-# A lone "M" is left out: pandas reads it as months, which have no fixed length.
-_UNITS: dict[str, Any] = {
-    "W": "W",
-    "w": "W",
-    "D": "D",
-    "d": "D",
-    "h": "h",
-    "H": "h",
+# By NumPy's name of each unit. Months and years have no fixed length.
+NANOSECONDS = {"ns": 1, "us": 10**3, "ms": 10**6, "s": 10**9, "m": 60 * 10**9, "h": 3600 * 10**9}
+NANOSECONDS |= {"D": 24 * NANOSECONDS["h"], "W": 168 * NANOSECONDS["h"]}
+# Text has no unit "m", by which some mean minutes and others months.
+_UNITS = {unit: unit for unit in NANOSECONDS if unit != "m"} | {
     "min": "m",
-    "m": "m",
+    "H": "h",
+    "d": "D",
+    "w": "W",
 }
-_UNITS |= {unit: unit for unit in ("s", "ms", "us", "ns")}
-_PART = rf"(\d+)\s*({'|'.join(sorted(_UNITS, key=len, reverse=True))})\s*"
+_PART = rf"(\d+)\s*({'|'.join(_UNITS)})\s*"
 
 
 class Times(NamedTuple):
-    values: Array  # as given: numbers, datetime64 or timedelta64
+    values: Array  # numbers, datetime64 or timedelta64
+    is_missing: Array
 
     @property
     def are_dates(self) -> bool:
         return self.values.dtype.kind in "mM"
-
-    @property
-    def is_missing(self) -> Array:
-        return np.asarray(self.values != self.values)
 
     @property
     def ticks(self) -> Array:
@@ -44,68 +41,104 @@ class Times(NamedTuple):
             return self.values.view(np.int64)
         return self.values.astype(float if self.values.dtype.kind == "f" else np.int64, copy=False)
 
+    def with_gaps(self) -> Array:
+        """A copy of the values, with NaN where they are missing."""
+        hides_gaps = self.values.dtype.kind in "iu" and self.is_missing.any()
+        return np.where(self.is_missing, np.nan, self.values) if hides_gaps else self.values.copy()
+
     def span(self, given: Any, name: str) -> Any:
-        """The ticks in a span. Whole ticks are counted exactly, and a part of one as a fraction."""
+        """The ticks in a span, exactly."""
         if is_duration(given) != self.are_dates:
             wanted = 'a duration, such as "30D"' if self.are_dates else "a number"
             raise ValueError(
                 f"With times of type {self.values.dtype}, {name} must be {wanted}, "
                 f"but it is {given!r}. For a count of rows, leave times out."
             )
+        ticks = given
         if self.are_dates:
-            duration = _as_duration(given, name)
-            tick = np.array(1, self.values.dtype.str.replace("M8", "m8"))[()]
-            given = (
-                int(duration // tick) + float(duration % tick / tick)
-                if duration % tick
-                else int(duration // tick)
-            )
-        if isinstance(given, bool) or not (isinstance(given, Real) and 0 < float(given) < np.inf):
+            ticks = Fraction(_nanoseconds(given, name), _tick(self.values.dtype))
+        if isinstance(ticks, bool) or not (isinstance(ticks, Real) and 0 < float(ticks) < np.inf):
             raise ValueError(f"{name} must be positive and finite, but it is {given!r}.")
-        return given
+        return ticks
 
 
 def is_duration(value: Any) -> bool:
-    return isinstance(value, str | timedelta | np.timedelta64)
+    """Any object of pandas that is given as a span is a Timedelta or an offset."""
+    return isinstance(value, str | timedelta | np.timedelta64) or library_of(value) == "pandas"
 
 
-def _as_duration(given: Any, name: str) -> Any:
-    if not isinstance(given, str):
-        return np.timedelta64(getattr(given, "asm8", given))  # pandas keeps nanoseconds there
-    if not re.fullmatch(f"({_PART})+", given):
+def _tick(dtype: Any) -> int:
+    unit, count = np.datetime_data(dtype)
+    return NANOSECONDS[unit] * count
+
+
+def _nanoseconds(given: Any, name: str) -> int:
+    """As an integer of Python, which cannot overflow."""
+    duration = getattr(given, "asm8", given)  # a Timedelta of pandas keeps nanoseconds there
+    duration = np.timedelta64(duration) if isinstance(duration, timedelta) else duration
+    if isinstance(duration, np.timedelta64) and np.datetime_data(duration.dtype)[0] in NANOSECONDS:
+        return int(duration.astype(np.int64)) * _tick(duration.dtype)
+    text = getattr(given, "freqstr", given)  # that of an offset of pandas leaves out a count of one
+    text = f"1{text}" if text is not given and not text[0].isdigit() else text
+    if not (isinstance(text, str) and re.fullmatch(f"({_PART})+", text)):
         raise ValueError(
             f'{name} must be a duration such as "30D" or "1h30min", in W, D, h, min, s, ms, us or '
             f"ns, but it is {given!r}. Months and years have no fixed length, so count their days."
         )
-    return sum(np.timedelta64(int(count), _UNITS[unit]) for count, unit in re.findall(_PART, given))
+    return sum(int(count) * NANOSECONDS[_UNITS[unit]] for count, unit in re.findall(_PART, text))
+
+
+def are_dates(index: Any) -> bool:
+    """Whether an index of pandas holds dates, periods or elapsed times."""
+    return index is not None and index.inferred_type in (
+        "datetime64",
+        "timedelta64",
+        "period",
+        "date",
+    )
 
 
 def as_times(given: Any, n: int) -> Times:
-    """Times with a zone are taken in UTC."""
+    """Times with a zone are taken in UTC, and a period is taken at its start."""
     given = unwrapped(given)
     require_unmasked(given, "times")
-    if getattr(getattr(given, "dtype", None), "kind", None) == "M" and hasattr(given, "isna"):
-        unit = getattr(given.dtype, "unit", None)  # a type of pandas, perhaps with a zone
-        given = given.to_numpy(f"M8[{unit}]" if unit else None, na_value=np.datetime64("NaT"))
-    values = np.asarray(given)
-    values = values[:, 0] if is_frame(given) and values.shape[1] == 1 else values
+    if is_frame(given) and given.shape[1] == 1:
+        given = given[given.columns[0]]
+    values = _plain(given)
     if values.shape != (n,):
         raise ValueError(
             f"times must have a value for each of the {n} rows, but its shape is {values.shape}."
         )
-    if values.dtype == object and any(isinstance(value, date) for value in values):
-        values = np.array([_in_utc(value) for value in values], "M8[us]")
-    if values.dtype.kind not in "mM":
-        values = real_array(values, "times, unless they are dates,")
-        if np.isinf(values).any():
-            raise ValueError("times contains infinity.")
-    elif np.datetime_data(values.dtype)[0] in "YM":
-        values = values.astype("M8[D]")
-    return Times(values)
+    if values.dtype.kind in "mM":
+        values = values.astype("M8[D]") if np.datetime_data(values.dtype)[0] in "YM" else values
+        return Times(values, np.isnat(values))
+    has_gaps = values.dtype == object or (values.dtype.kind == "f" and np.isnan(values).any())
+    if has_gaps and library_of(given) in ("pandas", "polars", "pyarrow"):
+        present, codes = distinct(given)  # a gap would turn large integers into rounded floats
+        if present.dtype.kind in "iu" and len(present):
+            return Times(present[codes], codes == MISSING)
+    values = real_array(values, "times, unless they are dates,")
+    if np.isinf(values).any():
+        raise ValueError("times contains infinity.")
+    return Times(values, np.isnan(values))
+
+
+def _plain(given: Any) -> Array:
+    """An array, with any dates as datetime64."""
+    if library_of(given) == "pandas":
+        array = getattr(given, "array", given)
+        array = array.to_timestamp() if hasattr(array, "to_timestamp") else array
+        if array.dtype.kind == "M" and getattr(array, "tz", None) is not None:
+            array = array.tz_convert(None)
+        given = array
+    values = np.asarray(given)
+    if values.dtype == object and any(isinstance(value, date) for value in values.flat):
+        return np.array([_in_utc(value) for value in values], "M8[us]")
+    return values
 
 
 def _in_utc(moment: Any) -> Any:
-    if moment is None or moment != moment:
+    if not is_present(moment):
         return None
-    offset = moment.utcoffset() if getattr(moment, "tzinfo", None) else None
-    return moment if offset is None else moment.replace(tzinfo=None) - offset
+    has_zone = getattr(moment, "tzinfo", None) is not None
+    return moment.replace(tzinfo=None) - moment.utcoffset() if has_zone else moment

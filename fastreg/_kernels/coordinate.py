@@ -20,6 +20,7 @@ from fastreg._kernels.penalty import Penalty, clip, coordinate_update, cost
 from fastreg._types import Array
 
 DEPTH = 5  # sweeps between extrapolations
+ROUND_GAIN = 100  # sweeps over the support shrink the change by this much between full sweeps
 
 
 class Columns(NamedTuple):
@@ -64,14 +65,13 @@ def sweep(
 _sweep = as_helper(sweep)
 
 
-@allocating
-def _anderson_weights(steps: Array) -> Array:
-    """The weights c, summing to one, that make `c @ steps` shortest: `(S Sᵀ)⁻¹ 1`, rescaled."""
-    L = np.zeros((DEPTH + SPARE_ROWS, DEPTH))
-    weights = np.empty(DEPTH)
+@helper
+def solve_for_weights(L: Array, weights: Array) -> None:
+    """The weights c, summing to one, that make `c @ steps` shortest: `(S Sᵀ)⁻¹ 1`, rescaled.
+
+    L holds the lower triangle of `S Sᵀ`, the products of the steps.
+    """
     for a in range(DEPTH):
-        for b in range(a + 1):
-            L[a, b] = row_dot(steps, b, steps.shape[1], steps[a])
         weights[a] = 1.0
     extend(L, 0, DEPTH)
     solve(L, DEPTH, weights)
@@ -80,6 +80,16 @@ def _anderson_weights(steps: Array) -> Array:
         weight_sum += weights[a]
     for a in range(DEPTH):
         weights[a] /= weight_sum
+
+
+@allocating
+def _anderson_weights(steps: Array) -> Array:
+    L = np.zeros((DEPTH + SPARE_ROWS, DEPTH))
+    weights = np.empty(DEPTH)
+    for a in range(DEPTH):
+        for b in range(a + 1):
+            L[a, b] = row_dot(steps, b, steps.shape[1], steps[a])
+    solve_for_weights(L, weights)
     return weights
 
 

@@ -157,11 +157,15 @@ def _plan_elimination(
         return None
     cg = _cg_routes(data, task)[0]
     rest = () if direct_passes == math.inf else direct
-    if passes < (costs.CG_PASSES / 2 if task.l2 else costs.UNSCALED_CG_PASSES) * data.k:
+    pass_of_a_step = (
+        costs.STEP_ON_SPARSE_GRAM if cg is Route.ACCURATE_CG and has_sparse_gram(data) else 1
+    )
+    steps = passes / pass_of_a_step
+    if steps < (costs.CG_PASSES / 2 if task.l2 else costs.UNSCALED_CG_PASSES) * data.k:
         most = int(direct_passes) if rest else None
         return Plan((Route.ELIMINATION, cg, *rest), "many columns share no row", max_passes=most)
     reason = f"a direct solve would cost about {passes:,.0f} passes"
-    return Plan((cg, Route.ELIMINATION, *(rest or (cg,))), reason, max_passes=int(passes))
+    return Plan((cg, Route.ELIMINATION, *(rest or (cg,))), reason, max_passes=int(steps))
 
 
 def _cg_routes(data: Profile, task: Task) -> tuple[Route, ...]:
@@ -357,12 +361,14 @@ def plan_path(data: Profile, task: Task) -> Plan:
     if isinstance(solver, Plan):
         return solver
     if not (task.smooth or task.needs_iterations) and solver in ("auto", CoordinateDescent()):
-        return _plan_lasso(data, task, is_path=True)
+        plan = _plan_lasso(data, task, is_path=True)
+        if not plan.gram and task.n_penalties >= costs.LANES_FROM and has_sparse_gram(data):
+            return Plan((Route.SPARSE_GRAM,), "the rows are many, and very short", instead=plan)
+        return plan
     plan = _plan_unshifted(data, task)
     plain = solver == "auto" and task.tol is task.max_iter is None and not task.needs_iterations
-    if not (
-        plain and task.smooth and task.n_penalties > 2 and data.sparse and not task.unpenalised
-    ):
+    is_ridge = task.smooth and task.unpenalised <= costs.MOST_EXTRA_SOLVES
+    if not (plain and is_ridge and task.n_penalties > 2 and data.sparse):
         return plan
     # Giving up at half the cost of the alternative loses little.
     passes = min(costs.eigen_passes(data) / data.k, task.n_penalties * costs.CG_PASSES) / 2
@@ -371,6 +377,20 @@ def plan_path(data: Profile, task: Task) -> Plan:
     most = int(min(passes, costs.MOST_SHIFTED_STEPS))
     reason = "a decomposition would cost hundreds of passes"
     return Plan((Route.SHIFTED_CG,), reason, max_passes=most, instead=plan)
+
+
+def has_sparse_gram(data: Profile) -> bool:
+    """Whether the uncentred Gram matrix is sure to be about as sparse as X."""
+    is_tall = (
+        data.sparse and data.random_access and data.n >= costs.COVARIANCE_ROWS_PER_COLUMN * data.p
+    )
+    most = costs.SPARSE_GRAM_ROW * data.stored
+    return (
+        is_tall
+        and data.stored <= costs.SPARSE_GRAM_ROW * data.n
+        and data.row_pairs() <= most
+        and data.fits(3 * most)
+    )
 
 
 def _plan_unshifted(data: Profile, task: Task) -> Plan:
@@ -477,6 +497,13 @@ def prefers_sweeps(data: Profile, columns: WorkingSetProfile) -> bool:
     wide = costs.DENSE_COLUMNS_PER_ROW * columns.n
     large_support = columns.support > max(wide, costs.DENSE_SWEEPS_SUPPORT)
     return columns.size > wide and (large_support or columns.size > costs.DENSE_SWEEPS_FROM)
+
+
+def sweeps_in_lanes(data: Profile, columns: WorkingSetProfile, penalties: int, l2: bool) -> bool:
+    """Whether to sweep several penalties at once. Their residuals must stay in cache."""
+    needs_newton = l2 and sweeps_before_newton(data, columns) < NEVER
+    is_short = columns.n <= costs.MOST_ROWS_IN_LANES
+    return data.sparse and is_short and penalties >= costs.LANES_FROM and not needs_newton
 
 
 def sweeps_before_newton(data: Profile, columns: WorkingSetProfile) -> int:

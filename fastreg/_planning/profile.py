@@ -25,6 +25,7 @@ class Profile(NamedTuple):
     by_rows: bool = True  # whether X is stored a row at a time
     weighted: bool = False
     gram_given: bool = False  # whether the Gram matrix comes with the problem, at no cost
+    row_pairs: Callable[[], float] = float  # counts the pairs of stored values that share a row
     disjoint_columns: Callable[[], int] = int  # counts the most neighbours that share no row
 
     @property

@@ -44,11 +44,12 @@ class Route(StrEnum):
     REDUCED_EIGEN = "an eigendecomposition after rotating the columns into the row space"
     SHIFTED_CG = "one run of conjugate gradients, shifted to each penalty"
 
-    # An L1 penalty or bounds. One of the first four runs, and calls on the others as it needs.
+    # An L1 penalty or bounds. One of the first five runs, and calls on the others as it needs.
     FULL_GRAM = "the active-set method on the whole Gram matrix"
     ROUGH_GRAM = "the active-set method on a float32 Gram matrix, corrected in float64"
     WORKING_SET = "a working set of columns, checked by passes over the data"
     COVARIANCE_WORKING_SET = "a working set of columns, checked from its covariances"
+    SPARSE_GRAM = "coordinate descent on a sparse Gram matrix, with a penalty in each lane"
     ANDERSON_CD = "coordinate descent with Anderson extrapolation"
     SEMISMOOTH_NEWTON = "semismooth Newton on the dual"
     ACTIVE_SET_QR = "the active-set method on a QR factor"
@@ -83,7 +84,7 @@ _FAMILIES = {
     "cg": "SMALL_CG CG ACCURATE_CG DUAL_CG SHIFTED_CG",
     "eigen": "COLUMN_EIGEN ROW_EIGEN REDUCED_EIGEN",
     "cd": "SMALL_CD SMALL_ACTIVE_SET FULL_GRAM ROUGH_GRAM WORKING_SET COVARIANCE_WORKING_SET "
-    "CYCLIC_CD",
+    "SPARSE_GRAM CYCLIC_CD",
     "gd": "SMALL_FISTA FISTA FULL_BATCH",
     "sgd": "SMALL_SVRG SVRG LAZY_SVRG MINIBATCH LAZY_MINIBATCH SHRINKING_MINIBATCH",
 }

@@ -13,6 +13,7 @@ from fastreg._runtime.threads import slices
 from fastreg._solvers.direct.spectral import Decomposition, decompose, solve_each
 from fastreg._solvers.dispatch import solve
 from fastreg._solvers.iterative.shifted_cg import solve_shifted
+from fastreg._solvers.lasso.screen import OutgrownError
 from fastreg._solvers.lasso.working_set import WorkingSet
 from fastreg._solvers.problem import Problem, SolverOptions
 from fastreg._solvers.solution import Solution
@@ -89,10 +90,11 @@ class PathSolver:
         elif FAMILY[route] == "eigen":
             heads = self._by_decompositions(grid.l2[:count], ready)
         else:
-            heads = [
-                self._by_working_set(grid[:count], t, max_features)
-                for t in range(self.problem.data.k)
-            ]
+            targets = range(self.problem.data.k)
+            try:
+                heads = [self._by_working_set(grid[:count], t, max_features) for t in targets]
+            except OutgrownError:
+                return self._instead()._solve_descending(grid, max_features, ready)
         if count == len(grid) or any(len(head.coef) < count for head in heads):
             return heads
         tails = self._one_by_one(grid[count:], max_features)

@@ -14,10 +14,12 @@ import numpy as np
 from fastreg._data.convert import as_matrix
 from fastreg._data.evaluation import Evaluation, Models, Point
 from fastreg._data.source import Source
+from fastreg._data.sparse_gram import SparseGram
 from fastreg._data.statistics import Statistics
 from fastreg._kernels.linalg.covariance import explained
 from fastreg._kernels.penalty import Penalty
 from fastreg._lazy import lazy
+from fastreg._planning.planner import has_sparse_gram
 from fastreg._planning.profile import Profile, Task
 from fastreg._planning.routes import Plan
 from fastreg._planning.solver_settings import Solver
@@ -142,6 +144,10 @@ class Problem:
         )
 
     @lazy
+    def sparse_gram(self) -> SparseGram | None:
+        return self.data.sparse_gram(self.intercept) if has_sparse_gram(self.profile) else None
+
+    @lazy
     def evenly_weighted(self) -> Source:
         """The data on which to judge dependence, which is a property of the stored values."""
         return self.data.evenly_weighted()
@@ -199,6 +205,8 @@ class Problem:
     def normal_matmul(self, ridge: Array, vector: Array) -> Array:
         """`(G + ridge) @ vector`, with G the Gram matrix: the left side of the normal equations."""
         product = ridge * vector
+        if self.sparse_gram:
+            return np.asarray(product + self.sparse_gram.matmul(vector))
         product -= self.evaluate(None, self.centred.centre, Point.of(vector, 0.0)).correlation
         return np.asarray(product)
 

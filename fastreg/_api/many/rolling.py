@@ -1,5 +1,6 @@
 """`fastreg.rolling`: a fit on the window that ends at each row."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from fastreg._inputs.distinct import MISSING
 from fastreg._inputs.groups import Labels, Sorted, as_labels, label_columns
 from fastreg._inputs.labels import require_same_rows
 from fastreg._inputs.stacks import as_series, drops_missing
-from fastreg._inputs.times import Times, as_times, is_duration
+from fastreg._inputs.times import Times, are_dates, as_times, is_duration
 from fastreg._kernels.many.ordering import find_starts
 from fastreg._kernels.many.windows import Windows
 from fastreg._runtime.progress import requested
@@ -91,7 +92,7 @@ def rolling(
     moments = None if times is None else as_times(times, data.n)
     labels = None if groups is None else as_labels(groups, data.n, "groups")
     order = _in_order(labels, moments, data.n, drop)
-    windows = _windows(window, moments, order, min_rows)
+    windows = _windows(window, moments, order, min_rows, is_duration(half_life))
     job = EachWindow(data, order, model, drop, windows, *_decay(half_life, moments, order))
     with requested(progress):
         solved = solve_all(job)
@@ -115,13 +116,13 @@ def rolling(
         labels=None if labels is None else labels.values,
         label_names=None if labels is None else labels.names,
         group=None if labels is None else labels.codes,
-        times=None if moments is None else moments.values.copy(),
+        times=None if moments is None else moments.with_gaps(),
         index=index,
     )
 
 
 def _dates_of(index: Any) -> Any:
-    if getattr(getattr(index, "dtype", None), "kind", None) not in ("m", "M"):
+    if not are_dates(index):
         raise ValueError("A duration needs the date of each row. Pass them as times.")
     return index
 
@@ -141,11 +142,15 @@ def _ticks(times: Times, order: Sorted) -> Array:
     return frozen(np.ascontiguousarray(times.ticks[order.rows(slice(order.bounds[-1]))]))
 
 
-def _windows(window: Any, times: Times | None, order: Sorted, min_rows: int | None) -> Windows:
+def _windows(
+    window: Any, times: Times | None, order: Sorted, min_rows: int | None, decays: bool
+) -> Windows:
+    """`decays` says that a half-life needs the times, so a number beside dates counts rows."""
     longest = int(np.diff(order.bounds).max(initial=1))
     if times is not None:
-        starts = _starts(window, times, order)
-        if window is not None:
+        is_span = window is not None and (is_duration(window) or not decays)
+        starts = _starts(window if is_span else None, times, order)
+        if is_span:
             longest = 1 + int((np.arange(len(starts)) - starts).max(initial=0))
             return Windows(order.bounds, longest, 0, starts)
     length = checks.optional_count(window, "window, unless times are given,", least=1)
@@ -161,7 +166,10 @@ def _starts(window: Any, times: Times, order: Sorted) -> Array:
     """The first position of each window of time. This also checks the order of the times."""
     ticks = _ticks(times, order)
     span = 1 if window is None else times.span(window, "window")
-    span = float(span) if ticks.dtype == float else min(-int(-span // 1), 1 << 62)
+    if ticks.dtype == float or len(ticks) == 0:
+        span = float(span)
+    else:  # a longer span would hold the same rows, and could overflow
+        span = min(math.ceil(span), int(ticks.max()) - int(ticks.min()) + 1)
     starts = np.empty(len(ticks), np.intp)
     if (position := find_starts(ticks, order.bounds, span, starts)) >= 0:
         row = order.order[position] if len(order.order) else position
@@ -176,6 +184,6 @@ def _decay(half_life: Any, times: Times | None, order: Sorted) -> tuple[float, A
     """`Rows.fade` and `Rows.clock`."""
     if times is not None and is_duration(half_life):
         ticks = _ticks(times, order)
-        return 1 / times.span(half_life, "half_life"), (ticks - ticks[:1]).astype(float)
+        return float(1 / times.span(half_life, "half_life")), (ticks - ticks[:1]).astype(float)
     checks.optional_positive(half_life, "half_life")
     return 0.0 if half_life is None else 1 / float(half_life), np.empty(0)

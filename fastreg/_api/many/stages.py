@@ -52,12 +52,15 @@ def solve_all(job: Job) -> Solved:
     else:
         dropped = job.count_dropped()
         records.status[:] = DUE
-    if fallbacks and np.count_nonzero(records.status):
+    reason = plan.reason
+    if fallbacks and (unsettled := np.count_nonzero(records.status)):
         _precisely(job, records._replace(redo=True))
-        steps += fallbacks[: 1 + records.status.any()]
+        left = np.count_nonzero(records.status)
+        steps += fallbacks[: 1 + bool(left)]
+        reason += f"; {unsettled:,} needed the second stage, and {left:,} the third"
     warned = _each_alone(job, records) if Route.EACH_ALONE in steps else []
     fields = _fields(job, records, warned)
-    return Solved(fields, dropped + ungrouped, describe(tuple(steps), plan.reason))
+    return Solved(fields, dropped + ungrouped, describe(tuple(steps), reason))
 
 
 def _new_records(job: Job) -> Records:

@@ -1,12 +1,11 @@
 """Allocate what the kernels of `_kernels/many` work in. Each thread has its own."""
 
-import math
 from typing import Any
 
 import numpy as np
 
 from fastreg._api.many.job import Model
-from fastreg._kernels.jit.aligned import aligned_zeros, round_up
+from fastreg._kernels.jit.aligned import aligned_zeros, lane_zeros, round_up
 from fastreg._kernels.jit.numbers import PLAIN
 from fastreg._kernels.jit.simd import LANES
 from fastreg._kernels.jit.tile import TILE
@@ -36,9 +35,7 @@ def values_of_a_batch(p: int) -> int:
 
 
 def lanes(*shape: int, dtype: Any = PLAIN) -> Array:
-    """Zeros with a last axis for the lanes, aligned so that no vector straddles a cache line."""
-    size = math.prod(shape) * LANES
-    return lines(1, size, dtype)[0, :size].reshape(*shape, LANES)
+    return lane_zeros(shape, dtype)
 
 
 def lines(count: int, length: int, dtype: Any = PLAIN) -> Array:
@@ -76,7 +73,7 @@ def new_method(model: Model, rounding: Array, dtype: Any) -> LeastSquares | Lass
     p = len(rounding)
     legible = tolerances.LEGIBLE_IN_LANES if dtype == PLAIN else 0.0
     if not model.is_smooth and p:
-        return _new_lasso(model, p, legible)
+        return _new_lasso(model, p, legible, dtype)
     null = NullSpace(lanes(entry(p + 1, 0), dtype=dtype), lanes(p + 1), lanes(p + 1), lanes(p + 1))
     coef = lanes(p + 1, dtype=dtype)
     noise = _noise(rounding, dtype)
@@ -99,7 +96,7 @@ def _new_factor(p: int, dtype: Any) -> Factor:
     return Factor(L, lanes(p + 1, dtype=dtype), lanes(p + 1, dtype=dtype), lanes(3 * (p + 1)))
 
 
-def _new_lasso(model: Model, p: int, legible: float) -> Lasso:
+def _new_lasso(model: Model, p: int, legible: float, dtype: Any) -> Lasso:
     low, high = model.bounds or (np.full(p, -np.inf), np.full(p, np.inf))
     figures = np.zeros((lasso.FIGURES, 1))
     figures[lasso.L1] = model.l1
@@ -107,7 +104,16 @@ def _new_lasso(model: Model, p: int, legible: float) -> Lasso:
     columns = np.array([np.ones(p), low, high])
     work = np.zeros(workspace.shape(p))
     covariances = lanes(entry(p + 2, 0))
-    return Lasso(model.intercept, legible, columns, covariances, work, np.zeros((1, p)), figures)
+    return Lasso(
+        model.intercept,
+        legible,
+        columns,
+        covariances,
+        lanes(p + 2, dtype=dtype),
+        work,
+        np.zeros((1, p)),
+        figures,
+    )
 
 
 def new_sandwich(model: Model, p: int, dtype: Any) -> Sandwich | None:

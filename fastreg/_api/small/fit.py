@@ -165,7 +165,7 @@ def _by_active_set(problem: SmallProblem, work: Array, l1: float, l2: float) -> 
     figures = np.empty((lasso.FIGURES, 1))
     figures[lasso.L1, 0] = l1
     figures[lasso.L2, 0] = l2
-    if not lasso.path(work, problem.p + 1, True, np.empty((1, problem.p)), figures):
+    if not lasso.path(work, problem.p + 1, lasso.WITH_LOSSES, np.empty((1, problem.p)), figures):
         return None
     _, _, intercept, loss, objective, gap, iterations = figures.ravel().tolist()
     if problem.null is not None:

@@ -40,7 +40,9 @@ def small_path(
     if not (request.is_descending and figures[L1, -1] > 0):
         return None
     coefs = np.empty((request.count, problem.p))
-    done = lasso.path(work, request.max_features or problem.p + 1, True, coefs, figures)
+    done = lasso.path(
+        work, request.max_features or problem.p + 1, lasso.WITH_LOSSES, coefs, figures
+    )
     return _as_path(problem, coefs[:done], figures[:, :done]) if done else None
 
 
@@ -83,7 +85,7 @@ def _null_model(problem: SmallProblem, work: Array) -> NullModel:
         penalty.l2_weights[free] = 0.0
         figures = np.zeros((FIGURES, 1))
         figures[L2] = l2
-        if not lasso.path(held, p + 1, False, np.empty((1, p)), figures):
+        if not lasso.path(held, p + 1, lasso.COEFS_ALONE, np.empty((1, p)), figures):
             raise _HandOverError
         return np.asarray(held[CORRELATION, :p] - l2 * penalty.l2_weights * held[COEF, :p])[None]
 
@@ -115,7 +117,8 @@ def small_fold_errors(
         if not (_fill(problem, work, train[fold])):
             return None
         solve = partial(lasso.path, work, problem.p + 1)
-        if not (solve(False, coefs, figures) or solve(True, coefs, figures)):  # ties need the gaps
+        # Only ties need the gaps, to prove them.
+        if not (solve(lasso.COEFS_ALONE, coefs, figures) or solve(lasso.WITH_GAPS, coefs, figures)):
             return None
         data = problem.values, problem.by_rows, problem.y, test[fold]
         lasso.held_out_errors(*data, work, coefs, errors[fold])

@@ -1,8 +1,12 @@
 """Arrays laid out for the cache. Kernels and Python both allocate them here."""
 
+import math
+from typing import Any
+
 import numpy as np
 
 from fastreg._kernels.jit.compile import allocating, inline
+from fastreg._kernels.jit.simd import LANES
 from fastreg._types import Array
 
 CACHE_LINE = 64  # bytes
@@ -25,3 +29,9 @@ def aligned_zeros(rows: int, length: int, like: Array) -> Array:
     flat = np.zeros(rows * stride + per_line, like.dtype)
     first = -np.intp(flat.ctypes.data) % CACHE_LINE // like.itemsize
     return flat[first : first + rows * stride].reshape(rows, stride)
+
+
+def lane_zeros(shape: tuple[int, ...], dtype: Any = float) -> Array:
+    """Zeros with a further axis for the lanes, so that no vector straddles a cache line."""
+    size = math.prod(shape) * LANES
+    return aligned_zeros(1, size, np.empty(0, dtype))[0, :size].reshape(*shape, LANES)

@@ -120,6 +120,34 @@ def column_products(X: Compressed, rows: Range, weights: Array, slots: Array, co
 
 
 @kernel
+def gram_columns(
+    by_columns: Compressed, by_rows: Compressed, columns: Range, weights: Array, out: Compressed
+) -> int:
+    """Some columns of `X.T @ W @ X` by Gustavson's method, with unsorted indices. Count the values.
+
+    `out.indptr` gets the length of each column, at its own number.
+    """
+    place = np.full(len(out.indptr), -1)  # where each index was last written
+    count = 0
+    for j in range(columns[0], columns[1]):
+        first = count
+        for at in range(np.uintp(by_columns.indptr[j]), np.uintp(by_columns.indptr[j + 1])):
+            row = np.uintp(by_columns.indices[at])
+            factor = np.float64(by_columns.data[at]) * (weights[row] if len(weights) else 1.0)
+            end = by_rows.indptr[row + np.uintp(1)]
+            for other in range(np.uintp(by_rows.indptr[row]), np.uintp(end)):
+                index = by_rows.indices[other]
+                if place[index] < first:
+                    place[index] = count
+                    out.indices[count] = index
+                    out.data[count] = 0.0
+                    count += 1
+                out.data[np.uintp(place[index])] += factor * by_rows.data[other]
+        out.indptr[j] = count - first
+    return count
+
+
+@kernel
 def dots_many(X: Compressed, majors: Range, vectors: Array, out: Array) -> None:
     """`out[:, majors] += vectors @ X[majors].T`, with a vector in each lane of a register."""
     packed = aligned_zeros(1, vectors.shape[1] * LANES, vectors)[0]

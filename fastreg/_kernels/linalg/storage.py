@@ -45,7 +45,15 @@ class GramColumns(NamedTuple):
     values: Array
 
 
-Storage = DenseRows | DenseColumns | DenseUncentred | Compressed | GramColumns
+class CompressedGram(NamedTuple):
+    """The same, where that matrix is sparse."""
+
+    indptr: Array
+    indices: Array
+    data: Array
+
+
+Storage = DenseRows | DenseColumns | DenseUncentred | Compressed | GramColumns | CompressedGram
 Four = tuple[int, int, int, int]
 
 

@@ -4,21 +4,27 @@ from typing import Any, NamedTuple
 
 from fastreg._kernels.jit.compile import as_helper, helper, implements, inline
 from fastreg._kernels.jit.lanes import magnitude, ones_where, where
-from fastreg._kernels.jit.numbers import get, less_product, like, put, reciprocal, rounded
+from fastreg._kernels.jit.numbers import (
+    get,
+    less_product,
+    like,
+    plus_product,
+    put,
+    reciprocal,
+    rounded,
+)
 from fastreg._kernels.jit.simd import LANES, splat
 from fastreg._kernels.many.batch import (
     COEF,
     COUNTS,
     INTERCEPT,
-    LOSS,
-    R2,
     UNKNOWN,
     UNSETTLED,
     Batch,
     entry,
     solve,
 )
-from fastreg._kernels.many.quality import is_in_range, score
+from fastreg._kernels.many.quality import write_quality
 from fastreg._kernels.small import lasso, moments
 from fastreg._kernels.small.moments import LOWER_BOUND, UPPER_BOUND
 from fastreg._kernels.small.workspace import CENTRE
@@ -34,6 +40,7 @@ class Lasso(NamedTuple):
     legible: float  # as in `LeastSquares`
     columns: Array  # the penalty weights and bounds, as `moments.finish` takes them
     covariances: Array  # of each lane, by `entry`, with the means in the first column
+    terms: Array  # numbers: a vector with an item for each term
     work: Array  # the core's workspace
     coefs: Array  # the core's answer, as a path of one penalty
     figures: Array
@@ -46,11 +53,32 @@ def _solve(method: Lasso, sums: Array, batch: Batch) -> None:
     for lane in range(LANES):
         is_ready = batch.wanted[0, lane] > 0 and batch.answer[COUNTS, lane] > 0
         batch.answer[COUNTS, lane] = is_ready and _solve_lane(method, batch.answer, y - 1, lane)
-    residual = get(batch.answer, LOSS) * rounded(get(sums, 0))
-    r2, has_score = score(sums, y, residual, method.legible)
-    put(batch.answer, R2, r2)
-    is_sound = has_score & is_in_range(sums, y, residual) & (splat(0.0) < get(batch.answer, COUNTS))
+    residual, size = _residual_squares(method, sums, batch.answer, y)
+    is_sound = write_quality(sums, y, residual, size, method.legible, batch.answer)
+    is_sound = is_sound & (splat(0.0) < get(batch.answer, COUNTS))
     put(batch.answer, COUNTS, where(is_sound, splat(UNKNOWN), splat(UNSETTLED)))
+
+
+@inline
+def _residual_squares(method: Lasso, sums: Array, answer: Array, y: int) -> tuple[Any, Any]:
+    """`v @ sums @ v` for `v = [offset, coef, -1]`, and the size of its terms."""
+    v = method.terms
+    put(v, y, like(v, -1.0))
+    left = get(sums, entry(y, 0))
+    for j in range(1, y):
+        put(v, j, like(v, get(answer, COEF + j - 1)))
+        left = less_product(left, get(v, j), get(sums, entry(j, 0)))
+    put(v, 0, left * reciprocal(get(sums, 0)) * like(v, 1.0 * method.intercept))
+    squares = like(v, 0.0)
+    size = splat(0.0)
+    for j in range(y + 1):
+        own = get(v, j) * get(sums, entry(j, j))
+        others = like(v, 0.0)
+        for k in range(j):
+            others = plus_product(others, get(v, k), get(sums, entry(j, k)))
+        squares = plus_product(squares, get(v, j), own + others + others)
+        size = size + rounded(get(v, j)) * rounded(own)
+    return rounded(squares), size
 
 
 @inline
@@ -81,18 +109,17 @@ def _solve_lane(method: Lasso, answer: Array, p: int, lane: int) -> bool:
             work[j, k] = method.covariances[entry(j + 1, k + 1), lane]
     work[p + 1, p + 1] = 1.0
     if work[p, p] == 0 and _allows_zero(method.columns):  # the core declines a constant y
-        for item in range(LOSS, len(answer)):
+        for item in range(COEF, len(answer)):
             answer[item, lane] = 0.0
         answer[INTERCEPT, lane] = work[CENTRE, p]
         return True
     if not _finish(work, p, method.intercept, False, method.columns):
         return False
-    if not _path(work, p + 1, False, method.coefs, method.figures):
+    if not _path(work, p + 1, lasso.WITH_GAPS, method.coefs, method.figures):
         return False
     for j in range(p):
         answer[COEF + j, lane] = method.coefs[0, j]
     answer[INTERCEPT, lane] = method.figures[lasso.INTERCEPT, 0]
-    answer[LOSS, lane] = method.figures[lasso.LOSS, 0]
     return True
 
 

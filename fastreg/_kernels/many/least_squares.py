@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastreg._kernels.jit.compile import implements, inline
-from fastreg._kernels.jit.lanes import any_lane, equal, magnitude, ones_where, sqrt, where
-from fastreg._kernels.jit.numbers import by_precision, get, less_product, like, only, put, rounded
+from fastreg._kernels.jit.lanes import any_lane, equal, ones_where, sqrt, where
+from fastreg._kernels.jit.numbers import by_precision, get, less_product, like, put, rounded
 from fastreg._kernels.jit.simd import muladd, splat
 from fastreg._kernels.many.batch import (
     COEF,
@@ -20,7 +20,6 @@ from fastreg._kernels.many.batch import (
     INTERCEPT,
     LOSS,
     OF_RANK,
-    R2,
     UNKNOWN,
     UNSETTLED,
     Batch,
@@ -37,7 +36,7 @@ from fastreg._kernels.many.factor import (
     regress,
     whitened_square,
 )
-from fastreg._kernels.many.quality import is_in_range, score
+from fastreg._kernels.many.quality import write_quality
 from fastreg._types import Array
 
 
@@ -132,15 +131,9 @@ def _write_estimates(method: LeastSquares, sums: Array, batch: Batch, objective:
         intercept = less_product(intercept, get(coef, j), like(coef, get(batch.shift, j)))
         squares = muladd(value, value, squares)
         size = muladd(value * value, rounded(get(sums, entry(j, j))), size)
-    weight = rounded(get(sums, 0))
-    residual = objective - splat(method.l2) * weight * squares
-    is_legible = splat(method.legible) * size <= magnitude(residual)
-    residual = only(splat(0.0) < residual, residual)
-    r2, has_score = score(sums, y, residual, method.legible)
     put(batch.answer, INTERCEPT, rounded(intercept))
-    put(batch.answer, LOSS, residual / weight)
-    put(batch.answer, R2, r2)
-    return is_legible & has_score & is_in_range(sums, y, size + squares)
+    residual = objective - splat(method.l2) * rounded(get(sums, 0)) * squares
+    return write_quality(sums, y, residual, size, method.legible, batch.answer)
 
 
 @inline

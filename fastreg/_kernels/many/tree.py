@@ -89,7 +89,7 @@ def _take_joint_mean(rows: Rows, tree: Tree, series: int, node: int) -> None:
     right = _weight(rows, tree, series, 2 * node + 1, tree.last[series, node])
     heavier = tree.shift[series, 2 * node + (right > left)]
     lighter = tree.shift[series, 2 * node + (right <= left)]
-    share = min(left, right) / (left + right)
+    share = min(left, right) / (left + right) if left + right > 0 else 0.0
     for j in range(len(heavier)):
         tree.shift[series, node, j] = heavier[j] + share * (lighter[j] - heavier[j])
 

@@ -48,12 +48,22 @@ def set_aside(values: Array, by_rows: bool, weights: Array, work: Array, null: A
 
 
 @helper
+def _noise(w: Workspace, v: Array) -> float:
+    """The mean square by which arithmetic can move `X @ v`."""
+    noise = 0.0
+    for j in range(len(v)):
+        noise += (v[j] * arithmetic_noise(np.sqrt(w.gram[j, j]), w.gram[CENTRE, j], len(v))) ** 2
+    return noise
+
+
+@helper
 def _drop_rounding(w: Workspace, v: Array, j: int) -> bool:
     """Zero the terms that are only rounding. Say whether the rest are in units like column j's."""
     own = np.sqrt(w.gram[j, j])
+    rounding = max(ROUNDING_OF_NULL * own, np.sqrt(_noise(w, v)))
     are_alike = True
     for i in range(len(v)):
-        if i != j and abs(v[i]) * w.sd[i] < ROUNDING_OF_NULL * own:
+        if i != j and abs(v[i]) * w.sd[i] < rounding:
             v[i] = 0.0
         elif i != j:
             are_alike &= own / MOST_UNITS < w.sd[i] < own * MOST_UNITS
@@ -67,12 +77,10 @@ def _vanishes(values: Array, by_rows: bool, weights: Array, w: Workspace, v: Arr
     n = values.size // p
     involved = w.scratch[0]
     count = 0
-    noise = 0.0
     for j in range(p):
         if v[j]:
             involved[count] = j
             count += 1
-            noise += (v[j] * arithmetic_noise(np.sqrt(w.gram[j, j]), w.gram[CENTRE, j], p)) ** 2
     squares = 0.0
     rows = 0
     for i in range(n):
@@ -83,7 +91,7 @@ def _vanishes(values: Array, by_rows: bool, weights: Array, w: Workspace, v: Arr
                 left += v[j] * ((values[i, j] if by_rows else values[j, i]) - w.gram[CENTRE, j])
             squares += left * left
             rows += 1
-    return squares <= rows * noise
+    return squares <= rows * _noise(w, v)
 
 
 @kernel

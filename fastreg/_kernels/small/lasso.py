@@ -24,6 +24,7 @@ from fastreg._types import Array
 # The rows of the figures of a path. The caller gives the first two.
 FIGURES = 7
 L1, L2, INTERCEPT, LOSS, OBJECTIVE, GAP, ITERATIONS = range(FIGURES)
+COEFS_ALONE, WITH_GAPS, WITH_LOSSES = range(3)  # what a caller wants; each includes those before
 STATE_ITEMS = STATE.itemsize // 8
 MOST_ITERATIONS = 1000  # at a penalty; only a problem for the general route needs more
 
@@ -64,11 +65,11 @@ def _from_rest(
 
 
 @kernel
-def path(work: Array, most_features: int, with_gaps: bool, coefs: Array, figures: Array) -> int:
+def path(work: Array, most_features: int, wanted: int, coefs: Array, figures: Array) -> int:
     """Fill a row of `coefs` and a column of `figures` for each penalty, from the largest down.
 
     Return how many are done, which is fewer once the support reaches `most_features`. Zero hands
-    the problem over, because a support is ill-conditioned or a loss has lost its digits.
+    the problem over, because a support is ill-conditioned or a `wanted` loss has lost its digits.
     """
     count, p = coefs.shape
     w = parts(work, p)
@@ -76,7 +77,7 @@ def path(work: Array, most_features: int, with_gaps: bool, coefs: Array, figures
     reports = np.empty(count, REPORT)
     for at in range(count):
         reports[at]["iterations"] = 0
-    limits = Limits(MOST_ITERATIONS, most_features, with_gaps)
+    limits = Limits(MOST_ITERATIONS, most_features, wanted >= WITH_GAPS)
     done = _from_rest(w, weights, figures, limits, coefs, reports)
 
     for at in range(done):
@@ -93,7 +94,8 @@ def path(work: Array, most_features: int, with_gaps: bool, coefs: Array, figures
         gap = report["gap"] + gap_error(size, w.y_sd)
         curvature = report["curvature"]
         is_sound = curvature > LEAST_CURVATURE or is_proven_tie(curvature, l1, l2, gap, objective)
-        if not (report["outcome"] == OPTIMAL and is_sound and is_legible(w, coef, report["loss"])):
+        has_loss = wanted < WITH_LOSSES or is_legible(w, coef, report["loss"])
+        if not (report["outcome"] == OPTIMAL and is_sound and has_loss):
             return 0
         figures[INTERCEPT, at] = best_intercept(work, coef)
         figures[LOSS, at] = report["loss"]

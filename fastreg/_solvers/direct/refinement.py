@@ -79,6 +79,8 @@ def refine(
         tolerances.REFINE_FROM_CONDITION if len(targets) == 1 else tolerances.PRECISE_FROM_CONDITION
     )
     precise = inverse.condition > limit or problem.data.n * coef.size <= CHEAP_TO_REFINE
+    # They centre their sums afterwards, which loses a column that varies only in very light rows.
+    precise &= not np.count_nonzero((centred.sd > 0) & (centred.sd < EPS * np.abs(centred.centre)))
 
     def step(precise: bool) -> float:
         state = _evaluate(problem, centred, solution, targets, None if precise else offset)

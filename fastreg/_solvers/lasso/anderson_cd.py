@@ -10,9 +10,10 @@ import threading
 import numpy as np
 
 from fastreg._data.design import ColumnView
+from fastreg._data.sparse_gram import GramView
 from fastreg._kernels import optimality
 from fastreg._kernels.active_set import EXHAUSTED, OPTIMAL
-from fastreg._kernels.coordinate import DEPTH, SweepState, anderson_sweeps, sweep
+from fastreg._kernels.coordinate import DEPTH, ROUND_GAIN, SweepState, anderson_sweeps, sweep
 from fastreg._kernels.optimality import allowed_gap
 from fastreg._kernels.penalty import Penalty, penalty_value
 from fastreg._planning import costs
@@ -24,14 +25,15 @@ from fastreg._solvers.lasso.semismooth_newton import SemismoothNewton
 from fastreg._types import Array
 
 MOST_THREADS = 4  # each starts further from its answer than the one before
-ROUND_GAIN = 100  # sweeps over the support shrink the change by this much between full sweeps
 STRICTEST = 1e-3  # the least change, in allowances, that is ever asked of a sweep
 
 
 class AndersonCD:
+    together = 1  # penalties that one thread solves at a time
+
     def __init__(
         self,
-        view: ColumnView,
+        view: ColumnView | GramView,
         sd: Array,
         yy: float,
         tol: float | None,
@@ -46,7 +48,7 @@ class AndersonCD:
         self._tol = tol
         self._slack = min(slack, tol or 1)
         self._newton_after = newton_after
-        self._sweeps_at_once = max(int(costs.TIME_SLICE / view.profile(0).pass_seconds), 2 * DEPTH)
+        self._sweeps_at_once = max(int(costs.TIME_SLICE / view.pass_seconds), 2 * DEPTH)
         self._abandoned = threading.Event()
         self.used_newton = False
 
@@ -54,26 +56,26 @@ class AndersonCD:
         """As `GramActiveSet.solve`, but it also ends at a penalty that `max_iter` cuts short.
 
         `trend` is the last change of `coef` along the path, to start from.
-        A sweep cannot be shared out, so each thread takes one of the next few penalties.
+        A sweep cannot be shared out, so each thread takes some of the next few penalties.
         """
         reports = batch.reports
         coefs = np.empty((len(reports), len(coef)))
-        width = min(thread_count(), MOST_THREADS)
+        width = min(thread_count(), MOST_THREADS) * self.together
         done = 0
 
         def solve_some(start: int, stop: int) -> None:
-            for at in range(done + start, done + stop):
-                ahead = coef + (at + 1 - done) * trend
-                coefs[at] = np.clip(
-                    np.where(ahead * coef > 0, ahead, 0.0), weights.low, weights.high
-                )
-                penalty = weights.at(batch.l1[at], batch.l2[at])
-                self._solve_one(penalty, coefs[at], batch.limits.max_iter, reports[at])
+            for rows in threads.slices(done + start, done + stop, self.together):
+                steps = np.arange(rows.start, rows.stop)[:, None] + 1 - done
+                ahead = coef + steps * trend
+                ahead[ahead * coef <= 0] = 0.0
+                np.clip(ahead, weights.low, weights.high, out=coefs[rows])
+                some = Batch(batch.l1[rows], batch.l2[rows], batch.limits, reports[rows])
+                self._solve_together(weights, coefs[rows], some)
 
         while done < len(coefs):
             count = min(width, len(coefs) - done)
             try:
-                threads.run(solve_some, count, costs.TIME_SLICE, multiple=1)
+                threads.run(solve_some, count, costs.TIME_SLICE, multiple=self.together)
             except BaseException:
                 self._abandoned.set()  # Ctrl-C reaches only this thread
                 raise
@@ -89,14 +91,18 @@ class AndersonCD:
 
     @np.errstate(all="ignore")
     @serial()
-    def _solve_one(self, penalty: Penalty, coef: Array, max_iter: int, report: np.void) -> None:
+    def _solve_together(self, weights: Penalty, coefs: Array, batch: Batch) -> None:
         """Sweeps crawl on correlated columns. Newton's method then moves them near the answer."""
+        (coef,), (report,) = coefs, batch.reports
+        penalty = weights.at(batch.l1[0], batch.l2[0])
+        max_iter = batch.limits.max_iter
         unpenalised = (penalty.l2_weights == 0) & (self._sd > 0) & (penalty.low < penalty.high)
         bounded = np.isfinite(penalty.low) | np.isfinite(penalty.high)
         if penalty.l2 > 0 and self._newton_after < max_iter and not (unpenalised & bounded).any():
             self._sweep_to_optimum(penalty, coef, self._newton_after, report)
             if report["outcome"] == OPTIMAL:
                 return
+            assert isinstance(self._view, ColumnView)
             newton = SemismoothNewton(*self._view.design(), penalty, np.flatnonzero(unpenalised))
             coef[:] = newton.solve(coef, self._abandoned)
             self.used_newton = True
@@ -105,17 +111,13 @@ class AndersonCD:
     def _sweep_to_optimum(
         self, penalty: Penalty, coef: Array, max_iter: int, report: np.void
     ) -> None:
-        """A coefficient's change is measured by the KKT residual behind it, in allowances."""
         state = SweepState(coef, self._view.residual(coef), np.zeros(1))
         everything = np.arange(len(coef))
-        curvature = self._sd**2 + penalty.l2 * penalty.l2_weights
         small_enough = 1.0
         report["outcome"] = EXHAUSTED
         report["curvature"] = 1.0  # it is not known, and the KKT conditions are checked directly
         while not self._abandoned.is_set():
-            change_weights = curvature / optimality.allowances(
-                penalty, self._errors(penalty, coef), self._slack
-            )
+            change_weights = self._change_weights(penalty, coef)
             change = 0.0
             if report["iterations"] < max_iter:
                 change = sweep(self._columns, penalty, everything, state, change_weights)
@@ -132,6 +134,12 @@ class AndersonCD:
             else:  # the changes were small and the conditions still fail, so ask for more
                 state = SweepState(coef, self._view.residual(coef), np.zeros(1))
                 small_enough = max(small_enough / 2, STRICTEST)
+
+    def _change_weights(self, penalty: Penalty, coef: Array) -> Array:
+        """A coefficient's change is measured by the KKT residual behind it, in allowances."""
+        curvature = self._sd**2 + penalty.l2 * penalty.l2_weights
+        allowances = optimality.allowances(penalty, self._errors(penalty, coef), self._slack)
+        return np.asarray(curvature / allowances)
 
     def _errors(self, penalty: Penalty, coef: Array) -> Array:
         """The error allowed in each correlation. With no L1 threshold, y gives the scale."""

@@ -17,7 +17,7 @@ NEAR_IF_PREDICTED = 0.97  # a narrower margin than `screening.NEAR`, where a mis
 
 
 class OutgrownError(Exception):
-    """The set would pass the plan's `most_columns`."""
+    """The problem has proved too much for its route, and the plan's `instead` must take it."""
 
 
 class _Seen(NamedTuple):

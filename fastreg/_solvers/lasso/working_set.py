@@ -25,6 +25,7 @@ from fastreg._solvers.iterative.driver import Iteration, Start, iterate
 from fastreg._solvers.lasso.anderson_cd import AndersonCD
 from fastreg._solvers.lasso.gram_active_set import MAX_ITER, Batch, GramActiveSet
 from fastreg._solvers.lasso.ill_conditioned import solve_again
+from fastreg._solvers.lasso.lane_cd import LaneCD
 from fastreg._solvers.lasso.screen import OutgrownError, Screen
 from fastreg._solvers.problem import Problem, SolverOptions, has_cancelled
 from fastreg._solvers.solution import Solution, Status
@@ -61,9 +62,8 @@ class WorkingSet:
         self._sweeps_stalled = False
         self._steps: dict[Route, None] = {}  # the other routes that have run, in order
         start = self._start(options)
-        self._screen = (
-            None if self._route is Route.FULL_GRAM else Screen(problem, target, plan, start)
-        )
+        takes_all = self._route in (Route.FULL_GRAM, Route.SPARSE_GRAM)
+        self._screen = None if takes_all else Screen(problem, target, plan, start)
         self._coef = start[self._columns]  # of the working set, at the last penalty solved
         self._trend = np.zeros(len(self._coef))  # their change from the penalty before
 
@@ -150,6 +150,8 @@ class WorkingSet:
     def _solve_inside(self, batch: Batch) -> Array:
         centred = self._centred
         weights = self._problem.penalty_shape
+        if self._route is Route.SPARSE_GRAM:
+            return self._sweep_on_gram(batch)
         if self._screen is None:
             assert centred.gram is not None
             return self._exact.solve(
@@ -163,6 +165,21 @@ class WorkingSet:
         return self._exact.solve(
             self._screen.cache.gram(), xy, sd, weights.on(columns), self._coef, batch
         )
+
+    def _sweep_on_gram(self, batch: Batch) -> Array:
+        """It raises `OutgrownError` if they stall, since no exact solver is at hand."""
+        centred = self._centred
+        assert self._problem.sparse_gram is not None
+        view = self._problem.sparse_gram.view(centred.xy[self._target], self._y_sd**2)
+        slack = tolerances.EXACT_SLACK
+        sweeps = LaneCD(view, centred.sd, self._y_sd**2, self._tol, slack, planner.NEVER)
+        patience = min(batch.limits.max_iter, costs.LEAST_PATIENCE)
+        limited = batch._replace(limits=batch.limits._replace(max_iter=patience))
+        coefs = sweeps.solve(self._problem.penalty_shape, self._coef, self._trend, limited)
+        if batch.reports["outcome"][len(coefs) - 1] != OPTIMAL:
+            raise OutgrownError
+        self._trend = coefs[-1] - coefs[max(len(coefs) - 2, 0)]
+        return coefs
 
     def _try_sweeps(self, batch: Batch) -> Array | None:
         """The solutions by sweeps, unless the planner prefers exact solves, or the sweeps stall."""
@@ -182,7 +199,10 @@ class WorkingSet:
         is_tall = self._route is Route.COVARIANCE_WORKING_SET
         slack = tolerances.EXACT_SLACK if is_tall else tolerances.SWEEP_SLACK
         sd = self._centred.sd[columns]
-        sweeps = AndersonCD(view, sd, self._y_sd**2, self._tol, slack, newton_after)
+        in_lanes = planner.sweeps_in_lanes(profile, shape, len(batch.l1), bool(batch.l2.any()))
+        sweeps = (LaneCD if in_lanes else AndersonCD)(
+            view, sd, self._y_sd**2, self._tol, slack, newton_after
+        )
         weights = self._problem.penalty_shape.on(columns)
         patience = min(batch.limits.max_iter, planner.sweeps_before_active_set(shape))
         limited = batch._replace(limits=batch.limits._replace(max_iter=patience))
