@@ -67,6 +67,7 @@ NONE = frozen(np.empty(0))  # tells a kernel that there are no weights, or no sh
 
 
 UNTHREADED_BLAS = 2000  # values, up to which BLAS stays on one thread and beats `einsum`
+UNTHREADED_DOT = 10_000  # the same for the dot product of two vectors, in OpenBLAS
 
 
 def filled(count: int, value: float, dtype: type = float) -> Array:
@@ -78,7 +79,7 @@ def filled(count: int, value: float, dtype: type = float) -> Array:
 
 def dot(a: Array, b: Array) -> float:
     """A dot product that wakes no threads of BLAS, which would go on spinning beside our own."""
-    return float(a.dot(b) if a.size <= UNTHREADED_BLAS else np.einsum("j,j->", a, b))
+    return float(a.dot(b) if a.size <= UNTHREADED_DOT else np.einsum("j,j->", a, b))
 
 
 def row_dots(matrix: Array, vector: Array) -> Array:

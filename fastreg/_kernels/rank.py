@@ -3,6 +3,7 @@
 The noise functions take numbers within a kernel, and from Python an item for each column.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -26,7 +27,7 @@ class Columns(NamedTuple):
 @inline
 def noise_of_spread(p: int) -> float:
     """The error of a QR factorisation of p columns, as a share of a column's spread."""
-    return EPS * (32 + 4 * np.sqrt(p))
+    return EPS * (32 + 4 * math.sqrt(p))
 
 
 @inline
@@ -50,17 +51,26 @@ def stored_noise(sd: float, centre: float, precision: float, largest: float) -> 
 
 
 @inline
-def both_noises(arithmetic: float, stored: float, ridge: float) -> float:
-    """A ridge makes the answer unique, so its columns count as stored exactly."""
-    return arithmetic + stored * (ridge == 0)
-
-
-@inline
 def total_noise(
     sd: float, centre: float, p: int, precision: float, largest: float, ridge: float
 ) -> float:
+    """A ridge makes the answer unique, so its columns count as stored exactly."""
     stored = stored_noise(sd, centre, precision, largest)
-    return both_noises(arithmetic_noise(sd, centre, p), stored, ridge)
+    return arithmetic_noise(sd, centre, p) + stored * (ridge == 0)
+
+
+@inline
+def _total_noise_of(columns: Columns, j: int, largest: float) -> float:
+    precision = columns.precision[j if len(columns.precision) > 1 else 0]
+    p = len(columns.sd)
+    return total_noise(columns.sd[j], columns.centre[j], p, precision, largest, columns.ridge[j])
+
+
+@kernel
+def fill_noises(columns: Columns, largest: float, arithmetic: Array, total: Array) -> None:
+    for j in range(len(total)):
+        arithmetic[j] = arithmetic_noise(columns.sd[j], columns.centre[j], len(total))
+        total[j] = _total_noise_of(columns, j, largest)
 
 
 @inline
@@ -75,10 +85,6 @@ def clears_all_noise(
 ) -> bool:
     """`clears_noise` for a factor of the `basic` columns, each multiplied by its `scale`."""
     for at, j in enumerate(basic):
-        precision = columns.precision[j if len(columns.precision) > 1 else 0]
-        noise = total_noise(
-            columns.sd[j], columns.centre[j], len(columns.sd), precision, largest, columns.ridge[j]
-        )
-        if not clears_noise(smallest, noise * scale[at]):
+        if not clears_noise(smallest, _total_noise_of(columns, j, largest) * scale[at]):
             return False
     return True

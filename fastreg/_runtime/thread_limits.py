@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
 from numbers import Integral
@@ -86,10 +86,11 @@ def _usable_cpus() -> int:
 def _numba_limit() -> int:
     # Asking for the count would start Numba's own threads, which are unsafe after a fork. They
     # already run if anyone has called `numba.set_num_threads`, and only then is a layer named.
-    with suppress(ValueError):
+    try:
         numba.threading_layer()
-        return int(numba.get_num_threads())
-    return int(numba.config.NUMBA_NUM_THREADS)
+    except ValueError:
+        return int(numba.config.NUMBA_NUM_THREADS)
+    return int(numba.get_num_threads())
 
 
 def capped_blas(one_thread: bool = False) -> blas.held_to:

@@ -115,5 +115,7 @@ def ridge_range(model: NullModel) -> tuple[float, float]:
     if len(variances) == 0:
         return 1e2, 1e-6
     # A rare dummy need not stretch the grid, but a column in far smaller units must be reached.
-    narrow = min(float(np.quantile(variances, 0.1)), WIDE**2 * variances.min())
+    variances.sort()  # `np.quantile` would take a twentieth of the time of a small path
+    first_decile = np.interp(0.1 * (len(variances) - 1), np.arange(len(variances)), variances)
+    narrow = min(float(first_decile), WIDE**2 * variances[0])
     return 100 * float(variances.sum()), 1e-4 * narrow * max(len(weights) / model.n, 0.1)

@@ -37,9 +37,7 @@ class Centred(NamedTuple):
     yy: Array
     gram: Array | None  # only if the problem `uses_gram`
     gram_error: float = GRAM_ERROR  # from the rounding of its sums
-    data_error: float = (
-        0.0  # the norm of any rounding of the scaled columns before they were summed
-    )
+    data_error: float = 0.0  # the norm of any rounding of the scaled columns before their sums
 
 
 @dataclass(frozen=True)

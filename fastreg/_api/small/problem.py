@@ -13,7 +13,6 @@ from fastreg._kernels.linalg.products import gram_workspace
 from fastreg._kernels.small import moments, workspace
 from fastreg._planning import costs
 from fastreg._planning.planner import may_be_small
-from fastreg._planning.tolerances import EPS
 from fastreg._runtime import threads
 from fastreg._types import Array, Names
 
@@ -21,7 +20,7 @@ NUMBERS = (int, float, np.float64)  # the types that need no check but of their 
 NO_WEIGHTS = np.empty(0)
 PLAIN_COLUMNS = np.array([[1.0], [-np.inf], [np.inf]])  # the rows are named in `moments`
 FLOAT64 = np.dtype(float)
-_READ_IN_PLACE = tuple(map(np.dtype, "fdqi"))
+_READ_IN_PLACE = {dtype: rounding_of(dtype) for dtype in map(np.dtype, "fdqi")}
 
 
 class SmallProblem:
@@ -99,15 +98,11 @@ def small_problem(X: Any, y: Any, weights: Any, intercept: Any) -> SmallProblem 
         return _from_frame(X, y, weights, intercept) if is_frame(X) else None
     if X.ndim != 2 or type(intercept) is not bool:
         return None
-    rounding = EPS
-    if X.dtype is not FLOAT64:
-        if X.dtype.kind not in "fiub":
+    if (rounding := _READ_IN_PLACE.get(X.dtype)) is None:
+        if X.dtype.kind not in "fiub" or X.size > costs.SMALL_EPOCH_VALUES:
             return None
         rounding = rounding_of(X.dtype)
-        if X.dtype not in _READ_IN_PLACE:
-            if X.size > costs.SMALL_EPOCH_VALUES:
-                return None
-            X = X.astype(float)
+        X = X.astype(float)
     n, p = X.shape
     if not may_be_small(n, p) or (y := as_vector(y, n)) is None:
         return None

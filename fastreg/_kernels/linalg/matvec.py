@@ -1,5 +1,7 @@
 """Matrix-vector products over a range of majors. Dense storage goes four majors at a time."""
 
+from typing import Any
+
 import numpy as np
 
 from fastreg._kernels.jit.compile import implements, inline, kernel
@@ -9,6 +11,7 @@ from fastreg._kernels.linalg.storage import (
     DenseColumns,
     DenseRows,
     DenseUncentred,
+    Four,
     Storage,
     add,
     centred,
@@ -42,6 +45,29 @@ def _prefetch_four(X: DenseRows, first: int, minor: int, ahead: int) -> None:
             prefetch(address_of(X.values, (first + major, minor)) + ahead)
 
 
+@inline
+def _dot_four(X: DenseRows, four: Four, minor: int, count: int, v: Any, sums: Any) -> Any:
+    """Add one vector of each major, times v, to that major's sums."""
+    return (
+        muladd(centred(X, four[0], minor, count), v, sums[0]),
+        muladd(centred(X, four[1], minor, count), v, sums[1]),
+        muladd(centred(X, four[2], minor, count), v, sums[2]),
+        muladd(centred(X, four[3], minor, count), v, sums[3]),
+    )
+
+
+@inline
+def _add_four(
+    X: DenseRows, four: Four, minor: int, count: int, factors: Any, out: Array, at: int
+) -> None:
+    """Add one vector of each major, times that major's factor, to `out[at:]`."""
+    sums = centred(X, four[0], minor, count) * factors[0]
+    sums = muladd(centred(X, four[1], minor, count), factors[1], sums)
+    sums = muladd(centred(X, four[2], minor, count), factors[2], sums)
+    sums = muladd(centred(X, four[3], minor, count), factors[3], sums)
+    store(out, at, count, load(out, at, count) + sums)
+
+
 @implements(dot_majors, DenseRows)
 @implements(dot_majors, DenseColumns)
 @implements(dot_majors, DenseUncentred)
@@ -50,20 +76,21 @@ def _dense_dots(
 ) -> None:
     (first, last) = majors
     (start, stop) = minors
+    tail = stop - (stop - start) % LANES  # whole vectors need no mask
     for a in range(first, last, 4):
         four = four_from(a, last)
-        s0 = s1 = s2 = s3 = splat(0.0)
-        for b in range(start, stop, LANES):
+        sums = splat(0.0), splat(0.0), splat(0.0), splat(0.0)
+        for b in range(start, tail, LANES):
             _prefetch_four(X, a, b, ahead)
-            v = load(vector, b - start, stop - b)
-            s0 = muladd(centred(X, four[0], b, stop - b), v, s0)
-            s1 = muladd(centred(X, four[1], b, stop - b), v, s1)
-            s2 = muladd(centred(X, four[2], b, stop - b), v, s2)
-            s3 = muladd(centred(X, four[3], b, stop - b), v, s3)
-        out[np.uintp(four[0] - first)] = total(s0)
-        out[np.uintp(four[1] - first)] = total(s1)
-        out[np.uintp(four[2] - first)] = total(s2)
-        out[np.uintp(four[3] - first)] = total(s3)
+            sums = _dot_four(X, four, b, LANES, load(vector, b - start, LANES), sums)
+        if tail < stop:
+            _prefetch_four(X, a, tail, ahead)
+            left = stop - tail
+            sums = _dot_four(X, four, tail, left, load(vector, tail - start, left), sums)
+        out[np.uintp(four[0] - first)] = total(sums[0])
+        out[np.uintp(four[1] - first)] = total(sums[1])
+        out[np.uintp(four[2] - first)] = total(sums[2])
+        out[np.uintp(four[3] - first)] = total(sums[3])
 
 
 @implements(add_majors, DenseRows)
@@ -74,19 +101,19 @@ def _dense_adds(
 ) -> None:
     (first, last) = majors
     (start, stop) = minors
+    tail = stop - (stop - start) % LANES
     for a in range(first, last, 4):
         four = four_from(a, last)
         f0 = splat(factors[np.uintp(a - first)])
         f1 = splat(factors[np.uintp(a + 1 - first)] if a + 1 < last else 0.0)
         f2 = splat(factors[np.uintp(a + 2 - first)] if a + 2 < last else 0.0)
         f3 = splat(factors[np.uintp(a + 3 - first)] if a + 3 < last else 0.0)
-        for b in range(start, stop, LANES):
+        for b in range(start, tail, LANES):
             _prefetch_four(X, a, b, ahead)
-            left = stop - b
-            sums = muladd(centred(X, four[1], b, left), f1, centred(X, four[0], b, left) * f0)
-            sums = muladd(centred(X, four[2], b, left), f2, sums)
-            sums = muladd(centred(X, four[3], b, left), f3, sums)
-            store(out, b - start, left, load(out, b - start, left) + sums)
+            _add_four(X, four, b, LANES, (f0, f1, f2, f3), out, b - start)
+        if tail < stop:
+            _prefetch_four(X, a, tail, ahead)
+            _add_four(X, four, tail, stop - tail, (f0, f1, f2, f3), out, tail - start)
 
 
 @implements(dot_majors, Compressed)

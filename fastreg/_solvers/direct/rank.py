@@ -8,7 +8,6 @@ With the columns centred and scaled, a direction is of one of three kinds, by it
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import scipy.linalg
@@ -18,8 +17,6 @@ from fastreg._planning.tolerances import REFINABLE_ERROR
 from fastreg._solvers.direct.factor import Factor
 from fastreg._solvers.problem import Centred, Problem
 from fastreg._types import Array
-
-_vectorised: Any = kernels  # from Python, its functions take arrays
 
 
 @dataclass(frozen=True)
@@ -32,18 +29,19 @@ class Noise:
     @staticmethod
     def of(problem: Problem, centred: Centred, ridge: Array, largest: float) -> "Noise":
         """`largest` is the top singular value of X, once it is centred and scaled."""
-        sd = centred.sd
-        arithmetic = _vectorised.arithmetic_noise(sd, centred.centre, len(sd))
-        if np.count_nonzero(ridge) == len(sd):
-            return Noise(arithmetic, arithmetic)
-        stored = _vectorised.stored_noise(sd, centred.centre, problem.data.rounding, largest)
-        return Noise(arithmetic, _vectorised.both_noises(arithmetic, stored, ridge))
+        arithmetic, total = np.empty((2, len(ridge)))
+        kernels.fill_noises(_columns(problem, centred, ridge), largest, arithmetic, total)
+        return Noise(arithmetic, total)
+
+
+def _columns(problem: Problem, centred: Centred, ridge: Array) -> kernels.Columns:
+    precision = np.array(problem.data.rounding, float, ndmin=1)
+    return kernels.Columns(centred.sd, centred.centre, precision, ridge)
 
 
 def is_clear(problem: Problem, centred: Centred, ridge: Array, factor: Factor) -> bool:
     """Whether the factor proves that every direction among its columns is clear."""
-    precision = np.array(problem.data.rounding, float, ndmin=1)
-    columns = kernels.Columns(centred.sd, centred.centre, precision, ridge)
+    columns = _columns(problem, centred, ridge)
     return kernels.clears_all_noise(
         columns, factor.basic, factor.scale, factor.smallest, factor.largest
     )

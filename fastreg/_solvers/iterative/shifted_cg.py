@@ -39,70 +39,87 @@ RESOLUTION = 1e-13  # how far the residual may shrink before the steps follow it
 
 def solve_shifted(problem: Problem, l2: Array, target: int, max_steps: int) -> Solution | None:
     """A row for each penalty. Every penalty must be positive."""
-    weights = problem.ridge(1.0)
-    xy = problem.centred.xy[target]
-    apart = _apart(problem.centred.sd, weights)
-    is_inside = problem.centred.sd > 0
-    is_inside[apart] = False
-    units = np.zeros((len(apart), len(xy)))
-    units[np.arange(len(apart)), apart] = 1.0
-    rows = np.array([problem.normal_matmul(0 * weights, unit) for unit in units]).reshape(
-        units.shape
-    )
-    own = rows[:, apart]
-    sd = problem.centred.sd[apart]
-    if len(apart) and not np.linalg.cond(own / np.outer(sd, sd)) < WELL_CONDITIONED:
+    apart = _Apart(problem)
+    if not apart.is_sound:
         return None
-    border = rows * is_inside
-    regression = np.linalg.solve(own, border)
-    ridge = l2.min() * weights
+    xy = problem.centred.xy[target]
+    ridge = problem.ridge(float(l2.min()))
 
     def matmul(vector: Array) -> Array:
-        product = problem.normal_matmul(ridge, vector)
-        return product - row_dots(border.T, row_dots(regression, vector)) if len(apart) else product
+        return apart.projected(problem.normal_matmul(ridge, vector))
 
-    sides = [xy - row_dots(regression.T, xy[apart]), *border[: len(apart) * weights[apart].any()]]
-    runs = []
-    for side in sides:
-        if (run := _at_each_shift(matmul, side, weights * is_inside, l2, max_steps)) is None:
+    solved = []
+    n_iter = 0
+    for side in apart.right_sides(xy):
+        if (run := _at_each_shift(matmul, side, apart.other_weights, l2, max_steps)) is None:
             return None
-        runs.append(run)
-    coef = _with_apart(
-        [solved for solved, _ in runs], own, border, l2[:, None] * weights[apart], xy[apart], apart
-    )
+        solved.append(run[0])
+        n_iter += run[1]
+    coef = apart.complete(solved, xy, l2)
     targets = filled(len(l2), target, np.intp)
     loss = problem.best_losses(coef, targets)
     solution = Solution.direct(coef, problem.intercepts(coef, targets), loss)
-    solution.n_iter[:] = sum(steps for _, steps in runs)
+    solution.n_iter[:] = n_iter
     return solution
 
 
-def _apart(sd: Array, weights: Array) -> Array:
-    """The columns with no penalty, and any few that are heavy."""
+class _Apart:
+    """The columns A. Vectors keep all p items, and those of A do not count in the steps."""
+
+    def __init__(self, problem: Problem) -> None:
+        sd = problem.centred.sd
+        weights = problem.ridge(1.0)
+        self._columns = columns = _unpenalised_or_heavy(sd, weights)
+        self._weights = weights[columns]
+        self.other_weights = weights * (sd > 0)
+        self.other_weights[columns] = 0.0
+        rows = np.zeros((len(columns), len(sd)))
+        for row, column in zip(rows, columns, strict=True):
+            row[column] = 1.0
+            row[:] = problem.normal_matmul(problem.ridge(0), row)
+        self._own = rows[:, columns]  # G[A, A]
+        self._border = rows * (self.other_weights > 0)  # Bᵀ
+        scaled = self._own / np.outer(sd[columns], sd[columns])
+        self.is_sound = len(columns) == 0 or np.linalg.cond(scaled) < WELL_CONDITIONED
+
+    def projected(self, correlation: Array) -> Array:
+        """What is left of the correlations with R, once those with A are fitted."""
+        if len(self._columns) == 0:
+            return correlation
+        fitted = np.linalg.solve(self._own, correlation[self._columns])
+        return correlation - row_dots(self._border.T, fitted)
+
+    def right_sides(self, xy: Array) -> list[Array]:
+        """That of y, and then B's columns if any of A has a penalty."""
+        return [self.projected(xy), *(self._border if self._weights.any() else [])]
+
+    def complete(self, solved: list[Array], xy: Array, l2: Array) -> Array:
+        """All the coefficients, from the solutions for each of `right_sides`."""
+        coef, *for_border = solved
+        penalties = l2[:, None, None] * np.diag(self._weights)
+        inverses = np.linalg.inv(self._own + penalties)
+
+        def left_for_apart() -> Array:
+            return np.asarray(xy[self._columns] - np.einsum("aj,mj->ma", self._border, coef))
+
+        if for_border:  # by Woodbury's formula
+            V = np.array(for_border)
+            W = np.linalg.solve(self._own, penalties @ inverses)
+            system = np.eye(len(V)) + W @ np.einsum("aj,bmj->mab", self._border, V)
+            shares = np.linalg.solve(system, W @ left_for_apart()[..., None])[..., 0]
+            coef += np.einsum("ma,amj->mj", shares, V)
+        coef[:, self._columns] = np.einsum("mab,mb->ma", inverses, left_for_apart())
+        return coef
+
+
+def _unpenalised_or_heavy(sd: Array, weights: Array) -> Array:
+    """The heavy columns count only if they are few."""
     is_penalised = (sd > 0) & (weights > 0)
     sizes = sd * np.sqrt(reciprocal(weights, is_penalised))
     typical = np.median(sizes[is_penalised]) if is_penalised.any() else 0.0
     is_heavy = sizes > ODD_UNITS * typical
     is_heavy &= np.count_nonzero(is_heavy) <= MOST_EXTRA_SOLVES
     return np.flatnonzero(is_heavy | ((sd > 0) & (weights == 0)))
-
-
-def _with_apart(
-    solved: list[Array], own: Array, border: Array, ridges: Array, xy: Array, apart: Array
-) -> Array:
-    """All the coefficients, from the solutions for y and then for any columns of the border."""
-    coef, *for_border = solved
-    penalties = ridges[:, :, None] * np.eye(len(apart))
-    inverses = np.linalg.inv(own + penalties)
-    if for_border:  # by Woodbury's formula
-        V = np.array(for_border)
-        W = np.linalg.solve(own, penalties @ inverses)
-        system = np.eye(len(apart)) + W @ np.einsum("aj,bmj->mab", border, V)
-        left = xy - np.einsum("aj,mj->ma", border, coef)
-        coef += np.einsum("ma,amj->mj", np.linalg.solve(system, W @ left[..., None])[..., 0], V)
-    left = xy - np.einsum("aj,mj->ma", border, coef)
-    coef[:, apart] = np.einsum("mab,mb->ma", inverses, left)
-    return coef
 
 
 def _at_each_shift(
