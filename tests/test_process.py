@@ -240,6 +240,8 @@ def test_other_processors(name, features, lanes):
         year = np.arange(1990.0, 2025.0)[:, None] ** np.arange(1, 4)
         y = np.sin(year[:, 0])
         assert_near(fastreg.fit(year, y).coef, exact(year, y), 1e-12)
+        X, y = problem(700, 3)
+        assert_near(fastreg.rolling(X, y, 300).coef[-1], exact(X[-300:], y[-300:]), 1e-12)
         print(fastreg._kernels.jit.simd.LANES)
     """
     assert run(

@@ -271,6 +271,13 @@ def test_min_rows_and_rows_with_no_group_or_time():
     assert fits.to_frame()["group"].isna().sum() == 1
 
 
+def test_no_row_has_a_group():
+    X, y = problem(4, 1)
+    assert np.isnan(fastreg.rolling(X, y, 2, groups=[None] * 4, missing="drop").coef).all()
+    assert fastreg.rolling(X, y, 2, times=[np.nan] * 4, missing="drop").n_dropped == 4
+    assert len(fastreg.fit_many(X, y, groups=[None] * 4, missing="drop").to_frame()) == 0
+
+
 @pytest.mark.parametrize("window", [20, 150])
 def test_many_columns(window):
     X, y = problem(160, 110)

@@ -11,7 +11,8 @@ from fastreg._api.many import workspace
 from fastreg._api.many.job import Job, Member, Tally, counts_of
 from fastreg._kernels.jit.simd import LANES
 from fastreg._kernels.many.batch import N, Records
-from fastreg._kernels.many.rows import Rows, half_lives, is_weighted
+from fastreg._kernels.many.centring import is_weighted
+from fastreg._kernels.many.rows import Rows, half_lives
 from fastreg._kernels.many.tree import BLOCK, Tree, fill_leaves, join_leaves
 from fastreg._kernels.many.windows import (
     MOST_CARRIED,

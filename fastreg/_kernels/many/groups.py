@@ -25,18 +25,8 @@ from fastreg._kernels.many.batch import (
     status_of,
     write,
 )
-from fastreg._kernels.many.rows import (
-    USABLE,
-    Panel,
-    Rows,
-    centre,
-    centre_line,
-    read,
-    read_lane,
-    read_stack,
-    screen,
-    take_mean,
-)
+from fastreg._kernels.many.centring import centre, centre_line, take_mean
+from fastreg._kernels.many.rows import USABLE, Panel, Rows, read, read_lane, read_stack, screen
 from fastreg._kernels.many.sandwich import Sandwich, make_robust
 from fastreg._kernels.many.sums import Sums, add_panel, clear
 from fastreg._types import Array, Range

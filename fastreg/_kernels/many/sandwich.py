@@ -24,9 +24,10 @@ from fastreg._kernels.jit.numbers import (
 )
 from fastreg._kernels.jit.simd import LANES, muladd, splat, total
 from fastreg._kernels.many.batch import COEF, COUNTS, UNSETTLED, Batch, entry
+from fastreg._kernels.many.centring import centre
 from fastreg._kernels.many.factor import Factor, solve_upper, whitened_square
 from fastreg._kernels.many.least_squares import LeastSquares
-from fastreg._kernels.many.rows import Panel, Rows, centre, read
+from fastreg._kernels.many.rows import Panel, Rows, read
 from fastreg._planning.tolerances import TEN_DIGITS
 from fastreg._types import Array, Range
 

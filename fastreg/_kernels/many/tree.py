@@ -10,17 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fastreg._kernels.jit.compile import helper, inline, kernel
-from fastreg._kernels.many.rows import (
-    Panel,
-    Rows,
-    centre,
-    decay,
-    half_lives,
-    is_weighted,
-    last_in,
-    read,
-    take_mean,
-)
+from fastreg._kernels.many.centring import centre, decay, is_weighted, take_mean
+from fastreg._kernels.many.rows import Panel, Rows, half_lives, last_in, read
 from fastreg._kernels.many.sums import Sums, add_panel, add_shifted, clear
 from fastreg._types import Array, Range
 

@@ -13,11 +13,9 @@ holds it, so a column that is flat within a window sums to exactly zero.
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from fastreg._kernels.jit.compile import inline, kernel
-from fastreg._kernels.jit.lanes import any_lane, equal, lane_numbers, ones_where
-from fastreg._kernels.jit.numbers import get, get_one, like, only, prefix_sums, put, suffix_sums
+from fastreg._kernels.jit.lanes import any_lane, lane_numbers, ones_where
+from fastreg._kernels.jit.numbers import get, get_one, like, only, put
 from fastreg._kernels.jit.simd import LANES, address_of, load, prefetch, splat, total
 from fastreg._kernels.many.batch import (
     DUE,
@@ -30,19 +28,18 @@ from fastreg._kernels.many.batch import (
     status_of,
     write,
 )
+from fastreg._kernels.many.centring import centre, decay, is_weighted
 from fastreg._kernels.many.rows import (
     USABLE,
     Panel,
     Rows,
-    centre,
-    decay,
     half_lives,
-    is_weighted,
     last_in,
     last_usable,
     read,
     row_at,
 )
+from fastreg._kernels.many.running_sums import join, sum_prefixes, sum_suffixes
 from fastreg._kernels.many.sums import Sums
 from fastreg._kernels.many.tree import BLOCK, Tree, sum_range
 from fastreg._types import Array, Range
@@ -110,9 +107,8 @@ def fit_windows(
             size = _plan_run(rows, windows, first, within, space)
             while status_of(records, series * n + first + size - 1) == SETTLED:
                 size -= 1
-            run = _read_run(
-                rows, tree, run, Run(series, first, size, start, -1, -1), method.intercept, space
-            )
+            planned = Run(series, first, size, start, -1, -1)
+            run = _read_run(rows, tree, run, planned, method.intercept, space)
             _solve_run(rows, windows, run, method, space, records)
             first += run.size
 
@@ -198,10 +194,9 @@ def _anchor_before_gap(rows: Rows, before: Run, run: Run, panel: Panel) -> int:
 def _take_shift(rows: Rows, run: Run, intercept: bool, space: WindowSpace) -> None:
     shift = space.common.shift
     row = row_at(rows, max(run.anchor, 0))
-    for j in range(1, len(shift)):
-        value = (
-            rows.X[run.series, row, j - 1, 0] if j < len(shift) - 1 else rows.y[run.series, row, 0]
-        )
+    y = len(shift) - 1
+    for j in range(1, y + 1):
+        value = rows.X[run.series, row, j - 1, 0] if j < y else rows.y[run.series, row, 0]
         shift[j] = value if intercept and run.anchor >= 0 else 0.0
         put(space.batch.shift, j, splat(shift[j]))
 
@@ -225,56 +220,7 @@ def _sum_earlier_rows(rows: Rows, tree: Tree, run: Run, space: WindowSpace) -> N
         read(rows, run.series, run.start, leaving, panel)
         decay(rows, run.start, leaving, now, panel)
         centre(panel, leaving, common.shift, is_weighted(rows))
-        _sum_suffixes(panel, leaving, space.suffixes)
-
-
-@inline
-def _sum_suffixes(panel: Panel, count: int, suffixes: Array) -> None:
-    """They end with a vector of zeros, for the window that holds none of these rows."""
-    vectors = (count + LANES - 1) // LANES
-    for at in range(suffixes.shape[1]):
-        put(suffixes[vectors], at, like(suffixes, 0.0))
-    for vector in range(vectors - 1, -1, -1):
-        out = suffixes[vector]
-        later = suffixes[vector + 1]
-        c = vector * LANES
-        at = 0
-        for j in range(len(panel.values)):
-            weighted = get(panel.WZ, (j, c))
-            for k in range(j + 1):
-                put(out, at, suffix_sums(weighted * get(panel.Z, (k, c))) + get_one(later, at))
-                at += 1
-        put(out, at, suffix_sums(get(panel.Z, (USABLE, c))) + get_one(later, at))
-
-
-@inline
-def _sum_prefixes(panel: Panel, c: int, prefixes: Array) -> None:
-    """Move the prefix sums on by a vector of rows."""
-    at = 0
-    for j in range(len(panel.values)):
-        weighted = get(panel.WZ, (j, c))
-        for k in range(j + 1):
-            own = prefix_sums(weighted * get(panel.Z, (k, c)))
-            put(prefixes, at, own + get_one(prefixes, (at, LANES - 1)))
-            at += 1
-    own = prefix_sums(get(panel.Z, (USABLE, c)))
-    put(prefixes, at, own + get_one(prefixes, (at, LANES - 1)))
-
-
-@inline
-def _add_suffixes(space: WindowSpace, c: int, lanes: int) -> None:
-    """Fill the batch's sums with whole windows."""
-    sums = space.sums
-    suffixes = space.suffixes[c // LANES]
-    is_inside = lane_numbers() < splat(lanes)
-    if any_lane(is_inside & ~equal(get(space.starts, (0, c)), lane_numbers() + splat(c))):
-        suffixes = sums  # rows do not leave one by one, so each window picks its own
-        for lane in range(lanes):
-            vector, own = divmod(np.uintp(space.starts[0, c + lane]), np.uintp(LANES))
-            for at in range(np.uintp(len(sums))):
-                sums[at, np.uintp(lane)] = space.suffixes[vector, at, own]
-    for at in range(len(sums)):
-        put(sums, at, get(space.prefixes, at) + get(suffixes, at))
+        sum_suffixes(panel, leaving, space.suffixes)
 
 
 @inline
@@ -286,9 +232,9 @@ def _solve_run(
     sums = space.sums if any_leave else space.prefixes
     for c in range(0, run.size, LANES):
         lanes = min(LANES, run.size - c)
-        _sum_prefixes(space.entering, c, space.prefixes)
+        sum_prefixes(space.entering, c, space.prefixes)
         if any_leave:
-            _add_suffixes(space, c, lanes)
+            join(space.prefixes, space.suffixes, space.starts, c, lanes, sums)
         _assign_lanes(rows, windows, run.series, run.first + c, lanes, batch, records)
         length = splat(run.first + c + 1 - run.start) + lane_numbers() - get(space.starts, (0, c))
         if choose(batch, sums, splat(windows.least_length) <= length, records):
