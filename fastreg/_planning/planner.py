@@ -19,8 +19,8 @@ For one fit under ``solver="auto"``, the first line that applies decides:
 "Then" is a fallback: a route declines if it cannot prove its answer accurate. `_cg_routes` and
 `_cholesky_routes` pick the variants of those two.
 
-`plan_path` and `plan_validation` build on this. The last functions of the file are asked
-again and again as a working set grows.
+`plan_path` and `plan_validation` build on this, and `plan_many` stands apart. The last functions of
+the file are asked again and again as a working set grows.
 """
 
 import math

@@ -9,6 +9,7 @@ import numpy as np
 
 from fastreg._api.many import workspace
 from fastreg._api.many.job import Job, Member, Tally, counts_of
+from fastreg._kernels.jit.numbers import PLAIN
 from fastreg._kernels.jit.simd import LANES
 from fastreg._kernels.many.batch import N, Records
 from fastreg._kernels.many.centring import is_weighted
@@ -56,9 +57,8 @@ class EachWindow(Job):
 
     def seconds(self) -> float:
         p = self.data.layout.p
-        return self.units * (
-            4 * costs.row_in_lanes(p) + costs.fit_in_lanes(p, self.model.is_smooth)
-        )
+        of_sums = 4 * costs.row_in_lanes(p)  # a row enters and leaves, each with a running sum
+        return self.units * (of_sums + costs.fit_in_lanes(p, self.model.is_smooth))
 
     @property
     def _vectors(self) -> int:
@@ -122,11 +122,8 @@ class EachWindow(Job):
             fill_leaves(rows, self.model.intercept, (start, stop), tree, panel)
 
         if leaves:
-            seconds = (
-                self.units
-                * costs.row_in_lanes(p)
-                * (costs.PRECISE_LANES if square.itemsize > 8 else 1)
-            )
+            slowdown = 1 if dtype == PLAIN else costs.PRECISE_LANES
+            seconds = self.units * costs.row_in_lanes(p) * slowdown
             threads.run(fill, self.data.problems * leaves, seconds)
             threads.run(lambda *span: join_leaves(rows, span, tree), nodes[0], seconds / 8)
         return tree

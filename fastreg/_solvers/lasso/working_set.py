@@ -7,7 +7,7 @@ Most coefficients are zero, so most columns need only be checked. A *round* does
 3. One pass checks the KKT conditions of all other columns, at all those penalties.
 
 The solutions up to the first violation are final, and the next round starts from there. When the
-whole Gram matrix is cheap, the working set is all columns, and steps 1 and 3 fall away.
+whole Gram matrix is cheap or sparse, the working set is all columns, and steps 1 and 3 fall away.
 """
 
 from typing import Any
