@@ -203,10 +203,14 @@ class Problem:
     def normal_matmul(self, ridge: Array, vector: Array) -> Array:
         """`(G + ridge) @ vector`, with G the Gram matrix: the left side of the normal equations."""
         product = ridge * vector
-        if self.sparse_gram:
-            return np.asarray(product + self.sparse_gram.matmul(vector))
         product -= self.evaluate(None, self.centred.centre, Point.of(vector, 0.0)).correlation
         return np.asarray(product)
+
+    def repeated_matmul(self, ridge: Array, vector: Array) -> Array:
+        """The same, for a method whose dozens of steps are sure to repay a sparse Gram matrix."""
+        if self.sparse_gram is None:
+            return self.normal_matmul(ridge, vector)
+        return np.asarray(ridge * vector + self.sparse_gram.matmul(vector))
 
     def losses(self, models: Models) -> Array:
         """The loss of each model. Where moments would lose its digits, it comes from the rows."""

@@ -7,6 +7,7 @@ import scipy.linalg
 from scipy.linalg import lapack
 
 from fastreg._kernels.linalg import cholesky, covariance
+from fastreg._lazy import lazy
 from fastreg._planning.costs import MULTIPLY
 from fastreg._planning.tolerances import GRAM_ERROR, QR_ERROR, SMALLEST_PIVOT, TINY
 from fastreg._runtime import threads
@@ -136,17 +137,20 @@ class Pivoted:
     def others(self) -> Array:
         return self.order[self.count :]
 
+    @lazy
+    def _L(self) -> Array:
+        return np.tril(self.rows[: self.count, : self.count])
+
     def factor(self, scale: Array) -> Factor:
         """`scale` is what each column of the matrix was multiplied by."""
         basic = self.order[: self.count]
-        L = np.tril(self.rows[: self.count, : self.count])
-        return Factor.of(L, scale[basic], basic, GRAM_ERROR)
+        return Factor.of(self._L, scale[basic], basic, GRAM_ERROR)
 
     def combinations(self, some: Array) -> Array:
         """For `others[some]`, rows that make each from the basic columns, in scaled units."""
         rows = self.rows[self.count :, : self.count][some]
-        L = self.rows[: self.count, : self.count]
-        return np.asarray(scipy.linalg.solve_triangular(L, rows.T, "T", True, check_finite=False).T)
+        solved = scipy.linalg.solve_triangular(self._L, rows.T, "T", True, check_finite=False)
+        return np.asarray(solved.T)
 
 
 def graded_qr(matrix: Array) -> tuple[Array, Array, Array]:

@@ -46,7 +46,7 @@ def solve_shifted(problem: Problem, l2: Array, target: int, max_steps: int) -> S
     ridge = problem.ridge(float(l2.min()))
 
     def matmul(vector: Array) -> Array:
-        return apart.projected(problem.normal_matmul(ridge, vector))
+        return apart.projected(problem.repeated_matmul(ridge, vector))
 
     solved = []
     n_iter = 0
@@ -76,7 +76,7 @@ class _Apart:
         rows = np.zeros((len(columns), len(sd)))
         for row, column in zip(rows, columns, strict=True):
             row[column] = 1.0
-            row[:] = problem.normal_matmul(problem.ridge(0), row)
+            row[:] = problem.repeated_matmul(problem.ridge(0), row)
         self._own = rows[:, columns]  # G[A, A]
         self._border = rows * (self.other_weights > 0)  # Bᵀ
         scaled = self._own / np.outer(sd[columns], sd[columns])
