@@ -15,4 +15,5 @@ def marked(name, size):
 def test_case(benchmark, name, size):
     benchmark.group = size
     result = benchmark(prepared(name, size))
+    result = result[-1] if hasattr(result, "kind") else result  # a rolling fit begins with NaN
     assert np.isfinite(getattr(result, "coef", 0.0)).all() and result is not None

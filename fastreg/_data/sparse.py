@@ -45,6 +45,7 @@ class Sparse(Matrix):
         self.matrix = matrix
         self._shift = shift
         self._unshifted = unshifted
+        self._edges: dict[int, int] = {}  # every pass asks `_edge` for the same few
         self.n, self.p = map(int, matrix.shape)
         self.by_rows = matrix.format == "csr"
         self.stored = int(matrix.indptr[-1])
@@ -113,9 +114,12 @@ class Sparse(Matrix):
 
     def _edge(self, value: int) -> int:
         """The first major that starts at or after this stored value."""
-        indptr = self.matrix.indptr
-        # NumPy's own search would let go of the GIL, and wait for it beside the other threads.
-        return bisect_left(indptr, value) if value <= self.stored else len(indptr) - 1
+        if value not in self._edges:
+            indptr = self.matrix.indptr
+            # NumPy's own search would let go of the GIL, and wait for it beside the other threads.
+            is_inside = value <= self.stored
+            self._edges[value] = bisect_left(indptr, value) if is_inside else len(indptr) - 1
+        return self._edges[value]
 
     def _leftover(self, centre: Array) -> Array:
         """The part of the centre that the stored values still hold."""
@@ -199,14 +203,13 @@ class Sparse(Matrix):
         length = self.p if self.by_rows else self.n
         vectors = np.require(vectors, float, ["C", "W"])
         single = len(vectors) == 1
+        if single and along_majors:
+            return self.dots(vectors[0])[None]
         seconds = self.pass_seconds / 2 * (1 + len(vectors) // 4)
         packed = 0 if single else LANES * length  # the workspace of the kernels for many
 
         def dots(majors: Range) -> None:
-            if single:
-                matvec.dots(X, majors, (0, length), vectors[0], out[0, slice(*majors)], 0)
-            else:
-                kernels.dots_many(X, majors, vectors, out)
+            kernels.dots_many(X, majors, vectors, out)
 
         def weighted_sum(majors: Range) -> Array:
             part = np.zeros((len(vectors), length))
@@ -221,6 +224,19 @@ class Sparse(Matrix):
             return np.asarray(reduce(iadd, self.over_majors(weighted_sum, seconds, workspace)))
         out = np.zeros((len(vectors), len(X.indptr) - 1))
         list(self.over_majors(dots, seconds, packed))
+        return out
+
+    def dots(self, vector: Array) -> Array:
+        """The dot product of each major with a vector."""
+        X = self.compressed
+        out = np.empty(len(X.indptr) - 1)
+        minors = 0, len(vector)
+
+        def part(start: int, stop: int) -> None:
+            first, last = self._edge(start), self._edge(stop)
+            matvec.dots(X, (first, last), minors, vector, out[first:last], 0)
+
+        threads.run(part, self.stored + 1, self.pass_seconds / 2)
         return out
 
     def matmul(self, coef: Array, centre: Array) -> Array:

@@ -31,7 +31,7 @@ class SparseGram:
         return cls(products, share, sums * (share * intercept))
 
     def matmul(self, coef: Array) -> Array:
-        product = self._products.matmul(coef[None], np.zeros(len(coef)))[0]
+        product = self._products.dots(coef)
         product *= self._share
         product -= dot(self._mean, coef) * self._mean
         return np.asarray(product)
