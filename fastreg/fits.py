@@ -222,7 +222,7 @@ class Fits(ReadOnly):
     def __repr__(self) -> str:
         text = f"Fits({len(self):,} {_UNITS[self.kind]}{'s' * (len(self) != 1)}"
         text += f" of {self.coef.shape[2]:,} series" if self.coef.ndim == 3 else ""
-        text += f", {self.coef.shape[1]} coefficients each"
+        text += f", {self.coef.shape[1]} coefficient{'s' * (self.coef.shape[1] != 1)} each"
         text += "".join(
             f", {name}={value:g}" for name in ("l1", "l2") if (value := getattr(self, name))
         )
