@@ -32,6 +32,11 @@ def optional_count(value: Any, name: str, least: int = 0) -> int | None:
     return int(value)
 
 
+def confidence_level(level: float) -> None:
+    if not 0 < level < 1:
+        raise ValueError(f"level must be between 0 and 1, but it is {level}.")
+
+
 def flag(value: Any, name: str) -> bool:
     if not isinstance(value, bool | np.bool_ | Integral) or value not in (0, 1):
         raise ValueError(f"{name} must be True or False, but it is {value!r}.")

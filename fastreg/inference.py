@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from fastreg import _checks as checks
 from fastreg._api.estimates import Estimates, estimate
 from fastreg._api.small.problem import small_problem
 from fastreg._api.small.summary import small_estimates
@@ -174,8 +175,7 @@ def summary(
     Summary
     """
     kind = _robust_kind(robust)
-    if not 0 < level < 1:
-        raise ValueError(f"level must be between 0 and 1, but it is {level}.")
+    checks.confidence_level(level)
     small = small_problem(X, y, weights, intercept) if kind is feature_names is None else None
     if small and (estimates := small_estimates(small)):
         return _table(estimates, kind, level)

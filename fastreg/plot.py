@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtrit
 
+from fastreg import _checks as checks
 from fastreg._compare.report import Record, problem_label
 from fastreg._data.convert import real_array
 from fastreg._export import column_names
@@ -258,8 +259,7 @@ def rolling(
     """
     if fits.kind != "rolling":
         raise ValueError("This plot shows fits over time. Make them with fastreg.rolling.")
-    if not 0 < level < 1:
-        raise ValueError(f"level must be between 0 and 1, but it is {level}.")
+    checks.confidence_level(level)
     rows = _rows_of_group(fits, group)
     series = _series(fits, target)
     names = column_names(fits.feature_names, fits.coef.shape[1])

@@ -101,3 +101,8 @@ def _require_lost_index(name: str, index: Any, other_name: str, other: Any, labe
         f"The index of {name} differs from that of {other_name}: they begin {index[:5].tolist()} "
         f"and {other[:5].tolist()}. {first} {second}"
     )
+
+
+def require_name_per_column(names: Names, p: int) -> None:
+    if len(names) != p:
+        raise ValueError(f"feature_names has {len(names)} names, but X has {p} columns.")

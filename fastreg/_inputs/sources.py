@@ -33,7 +33,7 @@ from fastreg._data.kinds import (
 from fastreg._data.on_disk import OnDisk, opened
 from fastreg._data.source import Source
 from fastreg._inputs.frames import Table, chosen_columns, read_frame
-from fastreg._inputs.labels import Layout, as_names, require_same_rows
+from fastreg._inputs.labels import Layout, as_names, require_name_per_column, require_same_rows
 from fastreg._types import Names
 
 
@@ -72,8 +72,7 @@ def read_features(X: Any, columns: Names | None = None, feature_names: Any = Non
     p = table.values.shape[1]
     if table.names is not None and table.names != names:
         raise ValueError("X has column names that differ from feature_names. Leave that out.")
-    if len(names) != p:
-        raise ValueError(f"feature_names has {len(names)} names, but X has {p} columns.")
+    require_name_per_column(names, p)
     return _picked(table.values, names, columns)._replace(rounding=table.rounding)
 
 

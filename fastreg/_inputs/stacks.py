@@ -10,7 +10,7 @@ from fastreg._data.convert import real_array, require_rows, rounding_of
 from fastreg._data.kinds import is_frame, is_series, unwrapped
 from fastreg._data.on_disk import OnDisk
 from fastreg._inputs.frames import Table, read_frame
-from fastreg._inputs.labels import Layout, as_names
+from fastreg._inputs.labels import Layout, as_names, require_name_per_column
 from fastreg._inputs.sources import read_features
 from fastreg._runtime import memory
 from fastreg._runtime.threads import slices
@@ -172,10 +172,8 @@ def _stacked(values: Array, feature_names: Any) -> Table:
     if values.ndim != 3:
         raise ValueError(f"X must have at most three axes, but its shape is {values.shape}.")
     names = None if feature_names is None else as_names(feature_names, "feature_names")
-    if names is not None and len(names) != values.shape[2]:
-        raise ValueError(
-            f"feature_names has {len(names)} names, but X has {values.shape[2]} columns."
-        )
+    if names is not None:
+        require_name_per_column(names, values.shape[2])
     return Table(values, names)
 
 
