@@ -1,6 +1,6 @@
 """The types and array conventions that every layer shares."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from datetime import timedelta
 from typing import Any, Literal, Protocol, TypeAlias
 
@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 Array: TypeAlias = NDArray[Any]
 Range: TypeAlias = tuple[int, int]  # start and stop
+Operator: TypeAlias = Callable[[Array], Array]  # the product of a matrix with a vector
 Names: TypeAlias = tuple[Any, ...]
 
 

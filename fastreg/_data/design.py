@@ -9,7 +9,7 @@ from fastreg._data.evaluation import Evaluation, Point
 from fastreg._data.matrix import Matrix
 from fastreg._kernels.coordinate import Columns
 from fastreg._planning.profile import WorkingSetProfile
-from fastreg._types import NONE, Array, dot, frozen, row_dots
+from fastreg._types import NONE, Array, Operator, dot, frozen, row_dots
 
 
 @dataclass(frozen=True)
@@ -72,12 +72,19 @@ class Design:
         K *= self.root_weights[:, None]
         return K
 
-    def row_gram_matmul(self, scale: Array, vector: Array) -> Array:
+    def row_gram_operator(self, scale: Array) -> Operator:
         """The product of that matrix with a vector."""
-        self._count_pass()
         root = self.root_weights
-        product = root * self._X.row_gram_matmul(self.centre, scale, root * vector)
-        return product - dot(product, root) * root if self.intercept else product
+        unweighted = self._X.row_gram_operator(self.centre, scale)
+
+        def project(vector: Array) -> Array:
+            return vector - dot(vector, root) * root if self.intercept else vector
+
+        def product(vector: Array) -> Array:
+            self._count_pass()
+            return project(root * unweighted(root * project(vector)))
+
+        return product
 
     def row_norms(self, scale: Array) -> Array:
         """Its diagonal."""

@@ -19,7 +19,7 @@ from fastreg._kernels.full_batch import WeightedRows
 from fastreg._planning.profile import Profile
 from fastreg._planning.tolerances import EPS
 from fastreg._runtime import memory
-from fastreg._types import Array, frozen
+from fastreg._types import Array, Operator, frozen
 
 
 class InMemory(Source):
@@ -75,6 +75,18 @@ class InMemory(Source):
         """Every centred pass follows the statistics, so this is when X is made ready for one."""
         super()._remember(statistics)
         self._block = self._block.near_means(statistics)
+
+    def gram_operator(self, centre: Array) -> Operator:
+        sums = self._block.X.gram_operator(centre, self._block.weights)
+        share = 1 / self.weight
+
+        def product(coef: Array) -> Array:
+            self.count_pass()
+            means = sums(coef)
+            means *= share
+            return means
+
+        return product
 
     def column_cache(self, target: int, centre: Array, y_centre: float) -> CopiedColumns:
         return CopiedColumns(self, target, centre, y_centre, self._block)

@@ -13,7 +13,7 @@ from fastreg._data.evaluation import Evaluation, Point, PreciseEvaluation
 from fastreg._data.statistics import Statistics
 from fastreg._kernels.gradient import Rows
 from fastreg._kernels.linalg.storage import Storage
-from fastreg._types import Array
+from fastreg._types import Array, Operator, frozen
 
 
 class Stored(NamedTuple):
@@ -81,12 +81,18 @@ class Matrix(ABC):
     def row_gram(self, centre: Array, scale: Array, dtype: type = float) -> Array:
         """The lower triangle of `(X - centre) @ diag(scale) @ (X - centre).T`."""
 
-    def row_gram_matmul(self, centre: Array, scale: Array, vector: Array) -> Array:
-        """The product of that matrix with a vector, up to a constant that is added to every item.
+    def gram_operator(self, centre: Array, weights: Array) -> Operator:
+        """The product with `(X - centre).T @ W @ (X - centre)`, made ready for dozens of uses."""
+        zeros = frozen(np.zeros(self.n))
+        return lambda coef: self.evaluate(zeros, weights, centre, Point.of(-coef, 0.0)).correlation
 
-        The constant is zero if `centre` is. Otherwise a fit has an intercept, which absorbs it.
+    def row_gram_operator(self, centre: Array, scale: Array) -> Operator:
+        """The same for the matrix of `row_gram`.
+
+        A centre that is not zero belongs to a fit with an intercept. The vector must then sum to
+        zero, and the product is right up to a constant that is added to every item.
         """
-        return np.asarray(self.matmul(scale * self.rmatmul(vector[None], centre), centre)[0])
+        return lambda vector: self.matmul(scale * self.rmatmul(vector[None], centre), centre)[0]
 
     def gram_rows(self, columns: Array, weights: Array, centre: Array, mean: Array) -> Array:
         """Some rows of `(X - centre).T @ W @ (X - centre)`. `mean` is that of `X - centre`."""

@@ -21,7 +21,7 @@ from fastreg._planning.costs import GRAM_COPIES
 from fastreg._planning.profile import Profile
 from fastreg._planning.tolerances import EPS, TINY, UNEVEN_WEIGHTS
 from fastreg._runtime import memory
-from fastreg._types import Array, filled
+from fastreg._types import Array, Operator, filled
 
 Result = TypeVar("Result")
 
@@ -118,6 +118,10 @@ class Source(ABC):
     def evaluate(self, target: int | None, centre: Array, point: Point) -> Evaluation:
         """The fused gradient. With no target, y is taken as zero."""
         return self.total(Block.evaluate, target, centre, point) / self.weight
+
+    def gram_operator(self, centre: Array) -> Operator:
+        """The product with the Gram matrix about this centre, at a pass for each use."""
+        return lambda coef: self.evaluate(None, centre, Point.of(-coef, 0.0)).correlation
 
     def evaluate_precisely(self, target: int, centre: Array, point: Point) -> Evaluation:
         """The same in double-double arithmetic. Here the point's offset is the plain intercept."""

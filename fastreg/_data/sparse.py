@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import reduce
 from itertools import accumulate
-from operator import iadd
+from operator import add, iadd
 from typing import Any, TypeVar
 
 import numpy as np
@@ -23,7 +23,7 @@ from fastreg._lazy import lazy
 from fastreg._planning import costs
 from fastreg._planning.tolerances import FAR_SHIFT
 from fastreg._runtime import memory, threads
-from fastreg._types import Array, Range, dot, frozen, row_dots, weight_sum
+from fastreg._types import Array, Operator, Range, dot, frozen, row_dots, weight_sum
 
 Result = TypeVar("Result")
 
@@ -91,13 +91,7 @@ class Sparse(Matrix):
 
     @lazy
     def _disjoint_run(self) -> slice:
-        csr = self._row_major.matrix
-        indices = csr.indices[: self.stored]
-        before = np.empty(self.stored + 1, indices.dtype)  # the column before each in its row
-        before[1:] = indices
-        before[csr.indptr] = -1
-        nearest = np.full(self.p, -1, indices.dtype)
-        np.maximum.at(nearest, indices, before[:-1])
+        nearest = kernels.nearest_before(self._row_major.compressed, self.p)
         starts = np.maximum.accumulate(nearest) + 1  # of the longest run that ends at each column
         last = int((np.arange(self.p) - starts).argmax())
         return slice(int(starts[last]), last + 1)
@@ -294,23 +288,43 @@ class Sparse(Matrix):
         out -= overlap.T - dot(scale * centre, centre)
         return out
 
-    def row_gram_matmul(self, centre: Array, scale: Array, vector: Array) -> Array:
-        """In one read, as the fused gradient of `X.T` with `scale` for the weights of its rows."""
-        X = self if self._shift is None or centre.any() else self._as_given
-        centre = X._leftover(centre)
-        y = frozen(centre * vector.sum())  # makes the residuals minus `(X - centre).T @ vector`
-        point = Point.of(vector, 0.0)
-        if self.by_rows and self.pass_seconds < costs.WORTH_A_TRANSPOSE:
-            data = gradient.ByColumns(X.compressed, y, frozen(scale), np.empty(0), self.p, (0, 0))
-            transposed = Evaluation.from_kernel(
-                gradient.evaluation(data, (0, self.p), point.packed)
-            )
-        else:
-            X = X._column_major
-            transposed = X._fused(
-                gradient.BySparseRows(X.compressed, y, frozen(scale), np.empty(0)), point
-            )
-        return -transposed.correlation
+    def gram_operator(self, centre: Array, weights: Array) -> Operator:
+        return self._outer_product_operator(True, weights, self._leftover(centre))
+
+    def row_gram_operator(self, centre: Array, scale: Array) -> Operator:
+        """For a vector that sums to zero the centre drops out, as does any shift."""
+        X = self if centre.any() else self._as_given
+        return X._outer_product_operator(False, scale, np.empty(0))
+
+    def _outer_product_operator(self, of_rows: bool, weights: Array, centre: Array) -> Operator:
+        """For the weighted sum of the outer products of the centred rows, or else the columns.
+
+        It reads X once, as the fused gradient at y = 0.
+        """
+        X, order = self._by_length(of_rows)
+        zeros = frozen(np.zeros(self.n if of_rows else self.p))
+        weights = weights[order] if len(weights) else weights
+        data = gradient.BySparseRows(X.compressed, zeros, frozen(weights), centre)
+        point = Point(np.zeros((self.p if of_rows else self.n) + 1))
+
+        def product(vector: Array) -> Array:
+            np.negative(vector, out=point.coef)
+            return X._fused(data, point).correlation
+
+        return product
+
+    def _by_length(self, rows: bool) -> tuple["Sparse", Array | slice]:
+        """Stored by rows or by columns, with short ones in order of length; and that order.
+
+        Half the time of a short major goes to a wrong guess at where it ends.
+        """
+        if self.stored > costs.SHORT_SPARSE_ROWS * (self.n if rows else self.p):
+            return self._row_major if rows else self._column_major, slice(None)
+        if rows != self.by_rows:
+            matrix, order = self._transposed(_length_order)
+            return Sparse(matrix), order
+        order = _length_order(np.diff(self.matrix.indptr))
+        return Sparse(self.matrix[order] if rows else self.matrix[:, order]), order
 
     def gram_rows(self, columns: Array, weights: Array, centre: Array, mean: Array) -> Array:
         X = self._row_major
@@ -371,6 +385,11 @@ class Sparse(Matrix):
     @lazy
     def other_format(self) -> "Sparse":
         """CSC for CSR, and CSR for CSC. On threads, this is faster than SciPy's conversion."""
+        matrix, _ = self._transposed(lambda lengths: slice(None))
+        return Sparse(matrix, self._shift, self._unshifted)
+
+    def _transposed(self, arrange: Callable[[Array], Array | slice]) -> tuple[Any, Array | slice]:
+        """The other format, with its majors in the order that `arrange` gives for their lengths."""
         from scipy.sparse import csc_array, csr_array
 
         X = self.compressed
@@ -382,9 +401,12 @@ class Sparse(Matrix):
         )
         ranges, counts = zip(*counted, strict=True)
         kind = np.int32 if max(self.stored, self.n, self.p) < 2**31 else np.int64
-        indptr = np.concatenate([[0], np.cumsum(sum(counts))]).astype(kind)
-        # Where each range starts to write.
-        places = list(accumulate(counts[:-1], initial=indptr[:-1].astype(np.intp)))
+        lengths = reduce(add, counts)
+        order = arrange(lengths)
+        indptr = np.concatenate([[0], np.cumsum(lengths[order])]).astype(kind)
+        starts = np.empty(size, np.intp)
+        starts[order] = indptr[:-1]
+        places = list(accumulate(counts[:-1], initial=starts))  # where each range starts to write
         out = Compressed(indptr, np.empty(self.stored, kind), np.empty(self.stored, X.data.dtype))
         # Every band visits every major, so it is made wide enough to find eight values in each.
         band = max(LEAST_BAND, 8 * size * len(X.indptr) // (self.stored + 1))
@@ -395,8 +417,7 @@ class Sparse(Matrix):
 
         threads.run(write, len(ranges), 2 * self.pass_seconds, multiple=1)
         arrays = out.data, out.indices, out.indptr
-        matrix = (csc_array if self.by_rows else csr_array)(arrays, shape=(self.n, self.p))
-        return Sparse(matrix, self._shift, self._unshifted)
+        return (csc_array if self.by_rows else csr_array)(arrays, shape=(self.n, self.p)), order
 
     def stored_by_columns(self, shifted: bool) -> Any:
         """As SciPy's CSC. If `shifted`, each column may be less some constant."""
@@ -468,6 +489,11 @@ class Sparse(Matrix):
         if len(root_weights):
             storage = storage._replace(data=frozen(storage.data * root_weights[storage.indices]))
         return Stored(storage, X._leftover(centre))
+
+
+def _length_order(lengths: Array) -> Array:
+    """Bytes sort in linear time, and the order of long majors does not matter."""
+    return np.argsort(np.minimum(lengths, 255).astype(np.uint8), kind="stable")
 
 
 def _unsigned(indices: Array) -> Array:

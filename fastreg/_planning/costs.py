@@ -72,7 +72,6 @@ REDUCE_COLUMNS_FROM = 200  # with fewer, plain QR of a wide problem is quick eno
 PRIMAL_FALLBACK_WIDTH = 2  # up to this many columns a row, the Gram matrix is a fair fallback
 PRIMAL_FALLBACK_SPARE = 100  # and this many more, since small matrices cost nothing
 FEW_APART = 8  # columns beside a spectrum of rows, and one more for each so many rows
-WORTH_A_TRANSPOSE = 4e-4  # seconds of a sparse pass, from which threads repay a copy by columns
 HEAVY_COLUMNS = 384  # the most that the dual preconditioner holds; each is read at every step
 
 # The lasso. How fast a working set grows, and how many solutions one pass checks.

@@ -7,6 +7,7 @@ about their means, and find the intercept last.
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +25,7 @@ from fastreg._planning.profile import Profile, Task
 from fastreg._planning.routes import Plan
 from fastreg._planning.solver_settings import Solver
 from fastreg._planning.tolerances import CANCELLED_LOSS, EPS, GRAM_ERROR
-from fastreg._types import Array, HistoryOption, filled, row_dots
+from fastreg._types import Array, HistoryOption, Operator, filled, row_dots
 
 
 class Centred(NamedTuple):
@@ -142,8 +143,8 @@ class Problem:
         )
 
     @lazy
-    def sparse_gram(self) -> SparseGram | None:
-        return self.data.sparse_gram(self.intercept) if has_sparse_gram(self.profile) else None
+    def sparse_gram(self) -> SparseGram:
+        return self.data.sparse_gram(self.intercept)
 
     @lazy
     def evenly_weighted(self) -> Source:
@@ -206,11 +207,20 @@ class Problem:
         product -= self.evaluate(None, self.centred.centre, Point.of(vector, 0.0)).correlation
         return np.asarray(product)
 
-    def repeated_matmul(self, ridge: Array, vector: Array) -> Array:
-        """The same, for a method whose dozens of steps are sure to repay a sparse Gram matrix."""
-        if self.sparse_gram is None:
-            return self.normal_matmul(ridge, vector)
-        return np.asarray(ridge * vector + self.sparse_gram.matmul(vector))
+    def repeated_matmul(self, ridge: Array | None, vector: Array) -> Array:
+        """The same, for a method whose dozens of steps repay a better form of X."""
+        product = self._gram_operator(vector)
+        if ridge is not None:
+            product += ridge * vector
+        return product
+
+    @lazy
+    def _gram_operator(self) -> Operator:
+        if self.uses_gram:
+            return partial(self.normal_matmul, self.ridge(0))
+        if has_sparse_gram(self.profile):
+            return self.sparse_gram.matmul
+        return self.data.gram_operator(self.centred.centre)
 
     def losses(self, models: Models) -> Array:
         """The loss of each model. Where moments would lose its digits, it comes from the rows."""

@@ -93,11 +93,15 @@ def test_products_of_rows(X):
     row_gram = CENTRED * SCALE @ CENTRED.T
     assert_close(X.row_norms(CENTRE, SCALE), row_gram.diagonal())
     assert_close(np.tril(X.row_gram(CENTRE, SCALE)[:N, :N]), np.tril(row_gram))
-    assert_close(np.diff(X.row_gram_matmul(CENTRE, SCALE, y)), np.diff(row_gram @ y))
+    balanced = y - y.mean()
+    product = X.row_gram_operator(CENTRE, SCALE)(balanced)
+    assert_close(np.diff(product), np.diff(row_gram @ balanced))
+    assert_close(X.row_gram_operator(np.zeros(P), SCALE)(y), A * SCALE @ A.T @ y)
 
 
 def test_products_of_columns(X, weights):
     gram = CENTRED.T * filled(weights) @ CENTRED
+    assert_close(X.gram_operator(CENTRE, weights)(COEF[0]), gram @ COEF[0])
     columns = np.array([7, 2, 5])
     mean = np.average(CENTRED, axis=0, weights=filled(weights))
     assert_close(X.gram_rows(columns, weights, CENTRE, mean), gram[columns])

@@ -39,6 +39,21 @@ def index_counts(X: Compressed, majors: Range, size: int) -> Array:
 
 
 @kernel
+def nearest_before(X: Compressed, size: int) -> Array:
+    """For each minor index, the largest lower one that shares a major with it, or else -1."""
+    starts_a_major = np.zeros(len(X.indices) + 1, np.bool_)
+    for start in X.indptr:
+        starts_a_major[start] = True
+    nearest = np.full(size, -1)
+    before = -1
+    for at in range(np.uintp(X.indptr[-1])):
+        index = X.indices[at]
+        nearest[index] = max(nearest[index], -1 if starts_a_major[at] else before)
+        before = np.intp(index)
+    return nearest
+
+
+@kernel
 def transpose(X: Compressed, majors: Range, band: int, places: Array, out: Compressed) -> None:
     """Write these majors to `out`, whose major j takes them from `places[j]` on.
 

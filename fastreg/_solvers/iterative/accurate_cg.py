@@ -85,7 +85,7 @@ class _System:
         self.problem = problem
         self.centred = problem.centred
         self.ridge = problem.ridge(l2)
-        self.matmul = partial(problem.repeated_matmul, self.ridge)
+        self.matmul = partial(problem.repeated_matmul, self.ridge if l2 else None)
         self.odd = odd
         sd = self.centred.sd
         live = sd > 0

@@ -38,9 +38,10 @@ def solve_dual_cg(problem: Problem, l2: float, options: SolverOptions) -> Soluti
     space = RowSpace(problem, True, MOST_EXTRA_SOLVES, heavy=DROWNING_COLUMN)
     limit = ConjugateGradients.default_max_iter if options.max_iter is None else options.max_iter
     precondition = _preconditioner(space, l2)
+    row_gram_matmul = space.A.row_gram_operator(space.scale)
 
     def matmul(dual: Array) -> Array:
-        return space.A.row_gram_matmul(space.scale, dual) + l2 * dual
+        return row_gram_matmul(dual) + l2 * dual
 
     def solve(y: Array, tol: float | None) -> tuple[Array, ConjugateSteps]:
         steps = ConjugateSteps(matmul, precondition, y.copy())
@@ -140,6 +141,9 @@ def _preconditioner(space: RowSpace, l2: float) -> Callable[[Array], Array]:
 
 def _heavy_columns(sizes: Array, l2: float, n: int, most: int) -> Array:
     """The largest columns, if each gives an eigenvalue twice the typical one of the others."""
+    top = sizes.max()
+    if top <= 2 * (l2 + (sizes.sum() - most * top) / n):  # the quick case, where none stands out
+        return np.empty(0, np.intp)
     largest = np.argpartition(-sizes, min(most, len(sizes) - 1))[:most]
     typical = l2 + (sizes.sum() - sizes[largest].sum()) / n
     return np.sort(largest[sizes[largest] > 2 * typical])

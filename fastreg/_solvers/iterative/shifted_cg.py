@@ -76,7 +76,7 @@ class _Apart:
         rows = np.zeros((len(columns), len(sd)))
         for row, column in zip(rows, columns, strict=True):
             row[column] = 1.0
-            row[:] = problem.repeated_matmul(problem.ridge(0), row)
+            row[:] = problem.repeated_matmul(None, row)
         self._own = rows[:, columns]  # G[A, A]
         self._border = rows * (self.other_weights > 0)  # Bᵀ
         scaled = self._own / np.outer(sd[columns], sd[columns])

@@ -169,7 +169,6 @@ class WorkingSet:
     def _sweep_on_gram(self, batch: Batch) -> Array:
         """It raises `OutgrownError` if they stall, since no exact solver is at hand."""
         centred = self._centred
-        assert self._problem.sparse_gram is not None
         view = self._problem.sparse_gram.view(centred.xy[self._target], self._y_sd**2)
         slack = tolerances.EXACT_SLACK
         sweeps = LaneCD(view, centred.sd, self._y_sd**2, self._tol, slack, planner.NEVER)
