@@ -140,8 +140,11 @@ def checked(statistics: Statistics) -> Statistics:
     square = statistics.variance + statistics.mean**2
     if square.min() > SMALLEST_SQUARE and square.max() < LARGEST_SQUARE:
         return statistics
-    # Where the squares have failed, sums of the values themselves still tell their size.
     p = statistics.p
+    small = np.flatnonzero(~(square > SMALLEST_SQUARE))
+    if square.max() < LARGEST_SQUARE and small[-1] < p and _are_empty(statistics, small):
+        return statistics
+    # Where the squares have failed, sums of the values themselves still tell their size.
     size = np.fmax(np.abs(statistics.shift), np.abs(statistics.offset))
     size[:p] = np.where(size[:p] > 0, size[:p], np.abs(statistics.xy).max(axis=0))
     outside = ~(square < LARGEST_SQUARE) | ((size > 0) & (square <= SMALLEST_SQUARE))
@@ -151,6 +154,12 @@ def checked(statistics: Statistics) -> Statistics:
     if outside[p:].any():
         raise OutOfRangeError(f"y {advice}")
     raise OutOfRangeError(f"Column {outside.argmax()} of X {advice}", _curing_unit(size[:p]))
+
+
+def _are_empty(statistics: Statistics, columns: Array) -> bool:
+    """Whether these columns of X show only zeros, as a few of most wide sparse matrices do."""
+    sums = statistics.shift[columns], statistics.offset[columns], statistics.xy[:, columns]
+    return not any(map(np.count_nonzero, sums))
 
 
 def _curing_unit(sizes: Array) -> float | None:

@@ -7,10 +7,12 @@ in their system, and in when they stop.
 from collections.abc import Callable
 
 import numpy as np
-from scipy.linalg import eigvalsh_tridiagonal
+from scipy.linalg import lapack
 
 from fastreg._kernels import conjugate
 from fastreg._types import Array
+
+BY_INDEX = 2  # how SciPy tells `dstebz` which eigenvalues are wanted
 
 
 class ConjugateSteps:
@@ -72,4 +74,7 @@ class ConjugateSteps:
             return np.inf
         if (tridiagonal := self.tridiagonal()) is None:
             return 0.0
-        return float(eigvalsh_tridiagonal(*tridiagonal, select="i", select_range=(0, 0))[0])
+        if self.count == 1:
+            return float(tridiagonal[0][0])
+        # By bisection, for eigenvalues from the first to the first, at LAPACK's own tolerance.
+        return float(lapack.dstebz(*tridiagonal, BY_INDEX, 0.0, 0.0, 1, 1, 0.0, "E")[1][0])
