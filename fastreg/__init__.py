@@ -19,7 +19,7 @@ from fastreg._errors import ConvergenceWarning, DivergenceError, UnsuitableSolve
 from fastreg._planning.solver_settings import CoordinateDescent, GradientDescent, MiniBatch
 from fastreg._runtime.thread_limits import thread_limit
 from fastreg.fits import Fits
-from fastreg.inference import Summary, summary
+from fastreg.inference import FTest, Prediction, Summary, summary
 from fastreg.results import CrossValidation, Fit, History, Path
 from fastreg.streaming import Moments
 
@@ -34,6 +34,7 @@ __all__ = [
     "CoordinateDescent",
     "CrossValidation",
     "DivergenceError",
+    "FTest",
     "Fit",
     "Fits",
     "GradientDescent",
@@ -41,6 +42,7 @@ __all__ = [
     "MiniBatch",
     "Moments",
     "Path",
+    "Prediction",
     "Summary",
     "UnsuitableSolverError",
     "baselines",

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 Array: TypeAlias = NDArray[Any]
 Range: TypeAlias = tuple[int, int]  # start and stop
+Levels: TypeAlias = dict[Any, tuple[Any, ...]]  # of each category column, by its name
 Operator: TypeAlias = Callable[[Array], Array]  # the product of a matrix with a vector
 Names: TypeAlias = tuple[Any, ...]
 

@@ -13,7 +13,7 @@ from fastreg._export import column_names
 from fastreg._inputs.groups import as_labels, places_among
 from fastreg._inputs.labels import Layout, positions, require_same_rows
 from fastreg._inputs.options import in_column_order
-from fastreg._inputs.sources import read_features
+from fastreg._inputs.tables import read_features
 from fastreg._types import Array, Data, PerColumn
 from fastreg.fits import Fits
 from fastreg.results import CrossValidation, Fit, Path

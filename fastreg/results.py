@@ -16,13 +16,13 @@ from fastreg._export import as_frame, column_names, labelled_rows
 from fastreg._inputs.labels import Layout
 from fastreg._inputs.options import coefficient_rows
 from fastreg._inputs.prediction import predict_rows, require_columns
-from fastreg._inputs.sources import as_source
-from fastreg._types import Array, Backend, Data, Names, frozen
+from fastreg._inputs.rows import read_given
+from fastreg._types import Array, Backend, Data, Levels, Missing, Names, frozen
 
 PerTarget: TypeAlias = Any  # a float, or with several targets an array with an item for each
 SHOWN_COLUMNS = 12  # in the text of a fit
 _PER_PENALTY = "l1", "l2", "intercept", "loss", "objective", "gap", "n_iter", "converged"
-_OF_WHOLE_PATH = "solver", "passes", "feature_names", "target_names", "route"
+_OF_WHOLE_PATH = "solver", "passes", "feature_names", "target_names", "route", "levels", "n_dropped"
 
 
 Result = TypeVar("Result", bound="ReadOnly")
@@ -49,6 +49,10 @@ def quickly(kind: type[Result], fields: dict[str, Any]) -> Result:
     result = _new(kind)
     _set(result, "__dict__", fields)
     return result
+
+
+def _dropped(count: int) -> str:
+    return f", {count:,} row{'s' * (count > 1)} dropped" if count else ""
 
 
 def _show(value: Any) -> str:
@@ -111,6 +115,10 @@ class Fit(ReadOnly):
     history : History or None
     target_names : tuple or None
         The columns of y, if it was a frame.
+    levels : dict or None
+        The levels of each category column of X. `feature_names` names their dummies.
+    n_dropped : int
+        The rows that were left out for a missing value.
     """
 
     coef: Array
@@ -130,13 +138,15 @@ class Fit(ReadOnly):
     history: History | None = None
     target_names: Names | None = None
     route: str = ""
+    levels: Levels | None = None
+    n_dropped: int = 0
 
     @property
     def support(self) -> Array:
         """The indices of the columns with a non-zero coefficient, for any target."""
         return np.flatnonzero(self.coef.any(axis=1) if self.coef.ndim == 2 else self.coef)
 
-    def predict(self, X: Data) -> Any:
+    def predict(self, X: Data, *, missing: Missing = "raise") -> Any:
         """Predict y.
 
         Parameters
@@ -144,20 +154,25 @@ class Fit(ReadOnly):
         X : as for `fastreg.fit`
             Named columns are matched by name, if the model has names. If the model has several
             columns, a vector or a Series is one row, and the result loses its first axis.
+            A category column may come as plain labels. A level that was not fitted is an error.
+        missing : "raise" or "drop", default "raise"
+            With "drop", a row with a missing value keeps its place, and its prediction is NaN.
 
         Returns
         -------
         ndarray of shape (n,) or (n, k), or a Dask array for one
         """
-        return predict_rows(self.coef, self.intercept, self.feature_names, X)
+        return predict_rows(self.coef, self.intercept, layout_of(self), X, missing)
 
     @np.errstate(all="ignore")
-    def score(self, X: Data, y: Data, weights: Data | None = None) -> PerTarget:
+    def score(
+        self, X: Data, y: Data, weights: Data | None = None, *, missing: Missing = "raise"
+    ) -> PerTarget:
         """Compute R², the share of the variance of y that the predictions explain.
 
         Parameters
         ----------
-        X, y, weights
+        X, y, weights, missing
             As for `fastreg.fit`.
 
         Returns
@@ -165,11 +180,11 @@ class Fit(ReadOnly):
         float, or ndarray of shape (k,)
             For a constant y: 1 if it is predicted exactly, else 0.
         """
-        p = len(self.coef)
         k = np.size(self.intercept)
-        like = Layout(p, self.coef.ndim == 1, self.feature_names, self.target_names)
-        data, layout = as_source(X, y, weights, like=like)
-        require_columns(layout.p, p)
+        like = layout_of(self)
+        rows = read_given(X, y, weights, None, missing, like).rows(like=like)
+        require_columns(rows.layout.p, like.p)
+        data = rows.source()
         if data.k != k:
             raise ValueError(f"y has {data.k} targets, but the model was fitted on {k}.")
         coef = coefficient_rows(self.coef, data)
@@ -209,6 +224,7 @@ class Fit(ReadOnly):
             if np.any(value := getattr(self, name))
         )
         state = "" if self.converged else ", not converged"
+        state += _dropped(self.n_dropped)
         head = (
             f"Fit({len(support)} of {p} coefficients non-zero{penalties}, "
             f"loss={_show(self.loss)}, solver={self.solver!r}{state})"
@@ -237,7 +253,7 @@ class Path(ReadOnly):
     coef : ndarray of shape (penalties, p)
     intercept, loss, objective, gap, n_iter, converged : ndarray of shape (penalties,)
         As in `Fit`; `gap` is NaN where no bound is proven.
-    solver, route, passes, feature_names, target_names
+    solver, route, passes, feature_names, target_names, levels, n_dropped
         As in `Fit`, for the whole path.
     """
 
@@ -255,6 +271,8 @@ class Path(ReadOnly):
     feature_names: Names | None
     target_names: Names | None = None
     route: str = ""
+    levels: Levels | None = None
+    n_dropped: int = 0
 
     def __len__(self) -> int:
         return len(self.l1)
@@ -286,6 +304,8 @@ class Path(ReadOnly):
             feature_names=self.feature_names,
             target_names=self.target_names,
             route=self.route,
+            levels=self.levels,
+            n_dropped=self.n_dropped,
         )
 
     def _fit_at(self, at: int) -> Fit:
@@ -296,18 +316,21 @@ class Path(ReadOnly):
         fields["gap"] = None if fields["gap"] != fields["gap"] else fields["gap"]
         return quickly(Fit, fields)
 
-    def predict(self, X: Data) -> Any:
+    def predict(self, X: Data, *, missing: Missing = "raise") -> Any:
         """Predict y at every penalty.
 
         Parameters
         ----------
-        X : as for `Fit.predict`
+        X, missing
+            As for `Fit.predict`.
 
         Returns
         -------
         ndarray of shape (n, penalties) or (n, penalties, k), or a Dask array for one
         """
-        return predict_rows(np.moveaxis(self.coef, 1, 0), self.intercept, self.feature_names, X)
+        return predict_rows(
+            np.moveaxis(self.coef, 1, 0), self.intercept, layout_of(self), X, missing
+        )
 
     def to_frame(self, backend: Backend = "pandas") -> Any:
         """Make a table with a row for each penalty, or for each penalty and target.
@@ -342,10 +365,17 @@ class Path(ReadOnly):
             if values.any()
         )
         state = "" if self.converged.all() else ", not converged"
+        state += _dropped(self.n_dropped)
         return (
             f"Path({len(self)} penalties{ranges}, {counts[0]} to {counts[-1]} "
             f"of {self.coef.shape[1]} coefficients non-zero{state})"
         )
+
+
+def layout_of(model: Fit | Path) -> Layout:
+    """That of the data which it was fitted on."""
+    p, *targets = model.coef.shape[isinstance(model, Path) :]
+    return Layout(p, not targets, model.feature_names, model.target_names, model.levels)
 
 
 def _plain(value: Any) -> Any:
@@ -381,8 +411,28 @@ class CrossValidation(ReadOnly):
     best_index: Any
     one_se_index: Any
 
+    @property
+    def n_dropped(self) -> int:
+        """The rows that were left out for a missing value."""
+        return self.path.n_dropped
+
+    def predict(self, X: Data, *, missing: Missing = "raise") -> Any:
+        """Predict y with the fit `best`.
+
+        Parameters
+        ----------
+        X, missing
+            As for `Fit.predict`.
+
+        Returns
+        -------
+        ndarray of shape (n,) or (n, k), or a Dask array for one
+        """
+        return self.best.predict(X, missing=missing)
+
     def __repr__(self) -> str:
-        lines = [f"CrossValidation({len(self.fold_error):,} folds, {len(self.path)} penalties)"]
+        sizes = f"{len(self.fold_error):,} folds, {len(self.path)} penalties"
+        lines = [f"CrossValidation({sizes}{_dropped(self.n_dropped)})"]
         for name, fit, at in (
             ("best", self.best, self.best_index),
             ("one_se", self.one_se, self.one_se_index),

@@ -9,12 +9,14 @@ import numpy as np
 from fastreg._api.fit import run_fit
 from fastreg._api.path import run_path
 from fastreg._data.block import Block
+from fastreg._data.source import require_room_for_gram
 from fastreg._data.statistics import Statistics
 from fastreg._data.summarised import Summarised
+from fastreg._inputs.categories import feature_names_of, frame_columns, merged_order
 from fastreg._inputs.grids import GridRequest
-from fastreg._inputs.labels import Layout
+from fastreg._inputs.labels import Layout, positions
 from fastreg._inputs.options import as_options, as_problem
-from fastreg._inputs.sources import as_source
+from fastreg._inputs.rows import read_given
 from fastreg._planning.solver_settings import Solver
 from fastreg._runtime.progress import requested
 from fastreg._solvers.problem import Problem, SolverOptions
@@ -24,6 +26,8 @@ from fastreg._types import (
     Data,
     FeatureNames,
     HistoryOption,
+    Levels,
+    Missing,
     Names,
     Penalties,
     PerColumn,
@@ -66,6 +70,10 @@ class Moments:
         The number of rows of positive weight so far.
     feature_names, target_names : tuple or None
         The first names that the columns of X and y came with. Later chunks are matched to them.
+    levels : dict or None
+        The levels of each category column that have occurred so far. A chunk may bring new ones.
+    n_dropped : int
+        The rows that were left out for a missing value.
 
     Examples
     --------
@@ -78,6 +86,9 @@ class Moments:
         self.n = 0
         self.feature_names: Names | None = None
         self.target_names: Names | None = None
+        self.levels: Levels | None = None
+        self.n_dropped = 0
+        self._declared: Levels = {}  # the order of the levels, which covers some yet to occur
         self._statistics: Statistics | None = None
         self._p = 0
         self._single = True
@@ -85,7 +96,14 @@ class Moments:
 
     @property
     def _layout(self) -> Layout:
-        return Layout(self._p, self._single, self.feature_names, self.target_names)
+        return Layout(
+            self._p,
+            self._single,
+            self.feature_names,
+            self.target_names,
+            self.levels,
+            self.n_dropped,
+        )
 
     def update(
         self,
@@ -94,12 +112,13 @@ class Moments:
         weights: Data | None = None,
         *,
         feature_names: FeatureNames | None = None,
+        missing: Missing = "raise",
     ) -> "Moments":
         """Add rows.
 
         Parameters
         ----------
-        X, y, weights, feature_names
+        X, y, weights, feature_names, missing
             As for `fastreg.fit`. Weights count on the same scale in every chunk.
 
         Returns
@@ -109,14 +128,24 @@ class Moments:
         """
         if _has_no_rows(X) and _has_no_rows(y):
             return self
-        data, layout = as_source(X, y, weights, feature_names, like=self._layout)
-        data.require_room_for_gram()
+        given = read_given(X, y, weights, feature_names, missing, like=self._layout)
+        if given.n_dropped == given.n:
+            self.n_dropped += given.n
+            return self
+        rows = given.rows()
+        layout = rows.layout
+        data = rows.source()
+        require_room_for_gram(data.p)
         chunk = Moments()
         statistics = data.total(Block.statistics, True)
         chunk._statistics = replace(statistics, weight=statistics.weight * data.weight_unit)
         chunk.feature_names = layout.feature_names
         chunk.target_names = layout.target_names
+        chunk.levels = layout.levels
+        categories = given.features.categories or {}
+        chunk._declared = {name: tuple(own.levels.tolist()) for name, own in categories.items()}
         chunk.n = data.n
+        chunk.n_dropped = layout.n_dropped
         chunk._p = layout.p
         chunk._single = layout.single
         chunk._rounding = float(np.max(data.rounding))
@@ -127,7 +156,44 @@ class Moments:
         if not isinstance(other, Moments):
             return NotImplemented
         if self._statistics is None or other._statistics is None:
-            return copy(other if self._statistics is None else self)
+            merged = copy(other if self._statistics is None else self)
+            merged.n_dropped = self.n_dropped + other.n_dropped
+            return merged
+        if self.levels and other.levels and self._columns == other._columns:
+            declared = {
+                n: merged_order(own, other._declared[n]) for n, own in self._declared.items()
+            }
+            occurring = {n: {*own, *other.levels[n]} for n, own in self.levels.items()}
+            return self._with_levels(declared, occurring)._pooled(
+                other._with_levels(declared, occurring)
+            )
+        return self._pooled(other)
+
+    @property
+    def _columns(self) -> tuple[Names | None, set[Any]]:
+        """Those of the frames that went in, and which of them are categories."""
+        return frame_columns(self.feature_names, self.levels), set(self.levels or ())
+
+    def _with_levels(self, declared: Levels, occurring: dict[Any, set[Any]]) -> "Moments":
+        """With a column of zeros for each occurring level that it has not seen."""
+        assert self.feature_names
+        wider = copy(self)
+        wider._declared = declared
+        wider.levels = {
+            name: tuple(level for level in order if level in occurring[name])
+            for name, order in declared.items()
+        }
+        wider.feature_names = feature_names_of(self._columns[0] or (), wider.levels)
+        wider._p = len(wider.feature_names)
+        if wider.feature_names != self.feature_names:
+            require_room_for_gram(wider._p)
+            complaint = "These Moments write the same levels in different ways"
+            places = positions(self.feature_names, wider.feature_names, complaint)
+            wider._statistics = self._known().among(np.array(places), wider._p)
+        return wider
+
+    def _pooled(self, other: "Moments") -> "Moments":
+        assert self._statistics is not None and other._statistics is not None
         shapes = (self._p, len(self._statistics.xy)), (other._p, len(other._statistics.xy))
         if shapes[0] != shapes[1]:
             raise ValueError(
@@ -140,6 +206,9 @@ class Moments:
             )
         merged = copy(self)
         merged.n = self.n + other.n
+        merged.n_dropped = self.n_dropped + other.n_dropped
+        merged.levels = self.levels or other.levels
+        merged._declared = self._declared or other._declared
         merged._statistics = self._statistics + other._statistics
         merged.feature_names = self.feature_names or other.feature_names
         merged.target_names = self.target_names or other.target_names
@@ -164,8 +233,10 @@ class Moments:
         if stored_format > FORMAT:
             raise ValueError("These Moments were stored by a newer fastreg. Upgrade to open them.")
         if stored_format == 1:
-            state.update(target_names=None, _p=len(statistics["gram"]) if statistics else 0)
-        vars(self).update(state, _statistics=statistics and Statistics(**statistics))
+            state["_p"] = len(statistics["gram"]) if statistics else 0
+        vars(self).update(
+            vars(Moments()) | state, _statistics=statistics and Statistics(**statistics)
+        )
 
     def _known(self) -> Statistics:
         if self._statistics is None:

@@ -142,9 +142,10 @@ def test_values_that_are_not_finite(form, bad, shape):
         {"solver": kind(step=1e-4), "tol": 0, "max_iter": 1}
         for kind in (fastreg.GradientDescent, fastreg.MiniBatch)
     ]
+    what = "NaN" if np.isnan(bad) else "infinity"
     for A, b, message in [
-        (spoiled_X, y, "X contains NaN.*column 3"),
-        (X, spoiled_y, "y contains NaN"),
+        (spoiled_X, y, f"X contains {what}.*column 3"),
+        (X, spoiled_y, f"y contains {what}"),
     ]:
         for options in [*ROUTES, *plain, {"weights": np.arange(len(y)) != 2}]:
             with pytest.raises(ValueError, match=message):

@@ -130,6 +130,7 @@ def main(description, *races):
     parser.add_argument("races", nargs="*", metavar="RACE", help=", ".join(by_name))
     parser.add_argument("--data", default="data", help="a folder of the public data sets")
     parser.add_argument("--adelie", metavar="PYTHON", help="an interpreter that has adelie")
+    parser.add_argument("--rscript", default="Rscript", help="an Rscript that has fixest")
     parser.add_argument(
         "--skip", nargs="+", default=[], metavar="RIVAL", help="lasso libraries to leave out"
     )

@@ -3,13 +3,13 @@
 from fastreg._api.building import build_path
 from fastreg._api.running import guarded, warn_of_worst
 from fastreg._api.small.path import small_fold_errors, small_path
-from fastreg._api.small.problem import SmallProblem, small_problem
+from fastreg._api.small.problem import SmallProblem, small_problem, small_rows
 from fastreg._api.validation import Validator, choose, mean_over_folds
-from fastreg._inputs.folds import Folds, as_folds
+from fastreg._inputs.folds import Folds, as_folds, folds_of_kept_rows
 from fastreg._inputs.grids import GridRequest
 from fastreg._inputs.labels import Layout, require_same_rows
 from fastreg._inputs.options import as_options, as_problem
-from fastreg._inputs.sources import as_source
+from fastreg._inputs.rows import read_given
 from fastreg._planning.planner import plan_eigen
 from fastreg._planning.solver_settings import Solver
 from fastreg._runtime.progress import requested
@@ -22,6 +22,7 @@ from fastreg._types import (
     Data,
     FeatureNames,
     FoldsLike,
+    Missing,
     Penalties,
     PerColumn,
 )
@@ -51,6 +52,7 @@ def cv(
     init: PerColumn | None = None,
     progress: bool | None = None,
     feature_names: FeatureNames | None = None,
+    missing: Missing = "raise",
 ) -> CrossValidation:
     """Choose a penalty by cross-validation.
 
@@ -62,12 +64,13 @@ def cv(
         As for `fit`.
     folds : int, "loo", array of shape (n,), splitter, or (train, test) pairs, default 5
         A number of shuffled folds; leave-one-out; a label for each row; a scikit-learn splitter; or
-        row numbers, where train need not be the complement of test.
+        row numbers, where train need not be the complement of test. Labels and row numbers count
+        every row, but a number of folds or a splitter sees only the rows that are not dropped.
     seed : int, default 0
         Seeds the shuffle.
     l1, l2, l1_ratio, n_penalties, min_ratio, max_features
         As for `path`. The penalties are chosen once, on all rows.
-    intercept, weights, standardize, penalty_weights, bounds, feature_names
+    intercept, weights, standardize, penalty_weights, bounds, feature_names, missing
         As for `fit`.
     solver, tol, max_iter, init, progress
         As for `fit`.
@@ -78,26 +81,29 @@ def cv(
     """
     request = GridRequest(l1, l2, l1_ratio, n_penalties, min_ratio, max_features)
     plain = tol is max_iter is init is feature_names is None and not progress
-    small = small_problem(X, y, weights, intercept) if plain else None
-    splits = None
-    if small and small.take_options(standardize, penalty_weights, bounds):
-        splits = _as_folds(folds, small.n, seed, X, y, weights)
-        if result := _small_cv(small, request, solver, splits):
-            return result
-    data, layout = as_source(X, y, weights, feature_names)
-    problem = as_problem(data, layout, intercept, standardize, penalty_weights, bounds)
-    options = as_options(data, layout, solver, tol, max_iter, init=init)
-    splits = splits or _as_folds(folds, len(data.row_weights()), seed, X, y, weights)
-    with requested(progress):
-        return _run_cv(problem, options, layout, request, splits)
-
-
-def _as_folds(
-    folds: FoldsLike, n: int, seed: int | None, X: Data, y: Data, weights: Data | None
-) -> Folds:
     if type(folds) is not int:
         require_same_rows(X=X, y=y, weights=weights, folds=folds)
-    return as_folds(folds, n, seed, X, y)
+    rows = None
+    if small := small_problem(X, y, weights, intercept) if plain and missing == "raise" else None:
+        splits = as_folds(folds, small.n, seed, X, y)
+    else:
+        given = read_given(X, y, weights, feature_names, missing)
+        splits = folds_of_kept_rows(folds, given, seed, X, y)
+        rows = given.rows()
+        small = small_rows(rows, intercept) if plain else None
+    if (
+        small
+        and small.take_options(standardize, penalty_weights, bounds)
+        and (result := _small_cv(small, request, solver, splits))
+    ):
+        return result
+    rows = rows or read_given(X, y, weights).rows()
+    data = rows.source()
+    layout = rows.layout
+    problem = as_problem(data, layout, intercept, standardize, penalty_weights, bounds)
+    options = as_options(data, layout, solver, tol, max_iter, init=init)
+    with requested(progress):
+        return _run_cv(problem, options, layout, request, splits)
 
 
 def _small_cv(

@@ -5,10 +5,10 @@ import numpy as np
 from fastreg._api.building import build_fit
 from fastreg._api.running import guarded, warn_of_worst
 from fastreg._api.small.fit import small_fit, small_fit_of_each_target
-from fastreg._api.small.problem import small_problem
+from fastreg._api.small.problem import small_problem, small_rows
 from fastreg._inputs.labels import Layout
 from fastreg._inputs.options import as_options, as_penalty, as_problem
-from fastreg._inputs.sources import as_source
+from fastreg._inputs.rows import read_given
 from fastreg._planning.solver_settings import Solver
 from fastreg._runtime.progress import requested
 from fastreg._solvers.dispatch import solve
@@ -19,6 +19,7 @@ from fastreg._types import (
     Data,
     FeatureNames,
     HistoryOption,
+    Missing,
     PerColumn,
     PerTargetPenalty,
 )
@@ -43,6 +44,7 @@ def fit(
     history: HistoryOption = False,
     progress: bool | None = None,
     feature_names: FeatureNames | None = None,
+    missing: Missing = "raise",
 ) -> Fit:
     """Fit least squares, ridge, lasso or elastic net.
 
@@ -51,7 +53,8 @@ def fit(
     Parameters
     ----------
     X : array, sparse matrix, data frame or AnnData of shape (n, p), or (n,) for one column
-        The array may be a memory map, or belong to Dask, h5py or zarr.
+        The array may be a memory map, or belong to Dask, h5py or zarr. In a frame, a column of a
+        category type stands for a dummy for each of its levels, named ``column[level]``.
     y : array of shape (n,), or (n, k) for k independent targets
         If X, y and `weights` have pandas indexes, those must agree.
     l1, l2 : float, default 0
@@ -83,6 +86,8 @@ def fit(
         Show a bar. By default one appears after two seconds on a terminal or in a notebook.
     feature_names : sequence, optional
         Names for the columns of an array or a sparse matrix.
+    missing : "raise" or "drop", default "raise"
+        "drop" leaves out each row with a missing value in any argument. Infinity is an error.
 
     Returns
     -------
@@ -98,18 +103,20 @@ def fit(
     >>> fit([[0.0], [1.0], [2.0]], [1.0, 3.0, 5.0]).coef
     array([2.])
     """
-    if max_iter is init is feature_names is None and history is False and not progress:
-        Y = y if type(y) is np.ndarray and y.ndim == 2 and y.size else None
-        small = small_problem(X, y if Y is None else Y[:, 0], weights, intercept)
-        plain = standardize is False and penalty_weights is bounds is None
-        if small and (plain or small.take_options(standardize, penalty_weights, bounds)):
-            if Y is not None:
-                result = small_fit_of_each_target(small, Y, l1, l2, solver, tol)
-            else:
-                result = small_fit(small, l1, l2, solver, tol)
-            if result:
-                return result
-    data, layout = as_source(X, y, weights, feature_names)
+    quick = max_iter is init is feature_names is None and history is False and not progress
+    rows = None
+    small = small_problem(X, y, weights, intercept, True) if quick and missing == "raise" else None
+    if small is None:
+        rows = read_given(X, y, weights, feature_names, missing).rows()
+        small = small_rows(rows, intercept, True) if quick else None
+    plain = standardize is False and penalty_weights is bounds is None
+    if small and (plain or small.take_options(standardize, penalty_weights, bounds)):
+        solve_small = small_fit if small.targets is None else small_fit_of_each_target
+        if result := solve_small(small, l1, l2, solver, tol):
+            return result
+    rows = rows or read_given(X, y, weights).rows()
+    data = rows.source()
+    layout = rows.layout
     problem = as_problem(data, layout, intercept, standardize, penalty_weights, bounds)
     options = as_options(data, layout, solver, tol, max_iter, init=init, history=history)
     with requested(progress):

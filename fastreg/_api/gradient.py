@@ -11,22 +11,29 @@ from fastreg._data.evaluation import Evaluation, Point
 from fastreg._data.source import Source
 from fastreg._inputs.labels import Layout
 from fastreg._inputs.options import coefficient_rows, in_column_order, in_target_order, is_fit
-from fastreg._inputs.sources import as_source
+from fastreg._inputs.rows import as_source
 from fastreg._types import (
     Array,
     Data,
+    Missing,
     PerColumn,
 )
 
 
 def loss_and_gradient(
-    X: Data, y: Data, coef: PerColumn, *, l2: float = 0, weights: Data | None = None
+    X: Data,
+    y: Data,
+    coef: PerColumn,
+    *,
+    l2: float = 0,
+    weights: Data | None = None,
+    missing: Missing = "raise",
 ) -> tuple[Any, Array]:
     """Compute ``mean((X @ coef - y)**2) + l2 * sum(coef**2)`` and its gradient, in one read of X.
 
     Parameters
     ----------
-    X, y, l2, weights
+    X, y, l2, weights, missing
         As for `fit`. X is used as given, with no intercept.
     coef : array of shape (p,), or (p, k) for k targets
 
@@ -35,10 +42,10 @@ def loss_and_gradient(
     value : float, or ndarray of shape (k,)
     gradient : ndarray of the shape of `coef`
     """
-    plain = type(X) is np.ndarray and weights is None and type(l2) in NUMBERS
+    plain = type(X) is np.ndarray and weights is None and missing == "raise" and type(l2) in NUMBERS
     if plain and (result := small_gradient(X, y, coef, l2)):
         return result
-    return _run_gradient(*as_source(X, y, weights), coef, checks.non_negative(l2, "l2"))
+    return _run_gradient(*as_source(X, y, weights, missing), coef, checks.non_negative(l2, "l2"))
 
 
 @np.errstate(all="ignore")

@@ -3,11 +3,11 @@
 from fastreg._api.building import build_path
 from fastreg._api.running import guarded, warn_of_worst
 from fastreg._api.small.path import small_path
-from fastreg._api.small.problem import small_problem
+from fastreg._api.small.problem import small_problem, small_rows
 from fastreg._inputs.grids import GridRequest
 from fastreg._inputs.labels import Layout
 from fastreg._inputs.options import as_options, as_problem
-from fastreg._inputs.sources import as_source
+from fastreg._inputs.rows import read_given
 from fastreg._planning.solver_settings import Solver
 from fastreg._runtime.progress import requested
 from fastreg._solvers.paths import PathSolver
@@ -16,6 +16,7 @@ from fastreg._types import (
     Bounds,
     Data,
     FeatureNames,
+    Missing,
     Penalties,
     PerColumn,
 )
@@ -43,6 +44,7 @@ def path(
     init: PerColumn | None = None,
     progress: bool | None = None,
     feature_names: FeatureNames | None = None,
+    missing: Missing = "raise",
 ) -> Path:
     """Fit at a sequence of penalties: by default the lasso, on an automatic grid.
 
@@ -62,7 +64,7 @@ def path(
         grid goes further if a column in far larger units than the rest sets its first value.
     max_features : int, optional
         End the path at the first penalty with at least this many non-zero coefficients.
-    intercept, weights, standardize, penalty_weights, bounds, feature_names
+    intercept, weights, standardize, penalty_weights, bounds, feature_names, missing
         As for `fit`.
     solver, tol, max_iter, init, progress
         As for `fit`.
@@ -73,14 +75,20 @@ def path(
     """
     request = GridRequest(l1, l2, l1_ratio, n_penalties, min_ratio, max_features)
     plain = tol is max_iter is init is feature_names is None and not progress
-    small = small_problem(X, y, weights, intercept) if plain else None
+    rows = None
+    small = small_problem(X, y, weights, intercept) if plain and missing == "raise" else None
+    if small is None:
+        rows = read_given(X, y, weights, feature_names, missing).rows()
+        small = small_rows(rows, intercept) if plain else None
     if (
         small
         and small.take_options(standardize, penalty_weights, bounds)
         and (result := small_path(small, request, solver))
     ):
         return result
-    data, layout = as_source(X, y, weights, feature_names)
+    rows = rows or read_given(X, y, weights).rows()
+    data = rows.source()
+    layout = rows.layout
     problem = as_problem(data, layout, intercept, standardize, penalty_weights, bounds)
     options = as_options(data, layout, solver, tol, max_iter, init=init)
     with requested(progress):

@@ -16,9 +16,9 @@ from fastreg._compare.measure import Judge, measure
 from fastreg._compare.report import Comparison, Record
 from fastreg._data.convert import real_array, require_rows
 from fastreg._data.kinds import is_sparse
-from fastreg._data.on_disk import OnDisk
+from fastreg._data.on_disk import LazyRows
 from fastreg._inputs.labels import require_same_rows
-from fastreg._inputs.sources import read_features
+from fastreg._inputs.tables import read_features
 from fastreg._planning.solver_settings import SolverObject
 from fastreg._runtime import memory
 from fastreg._runtime.progress import Progress, requested
@@ -67,7 +67,7 @@ def _generate(n: int, p: int, density: float | None) -> tuple[Any, Any]:
 def _given(X: Any, y: Any) -> tuple[Any, Any]:
     require_same_rows(X=X, y=y)
     X, y = read_features(X).values, real_array(y, "y")
-    X = X[:] if isinstance(X, OnDisk) else X  # the other contestants need it in memory
+    X = X[:] if isinstance(X, LazyRows) else X  # the other contestants need it in memory
     X = X if is_sparse(X) else real_array(X, "X")
     if X.shape[1] == 0:
         raise ValueError("compare fits no intercept, so X needs at least one column.")

@@ -19,6 +19,7 @@ from fastreg._runtime import memory
 from fastreg._runtime.threads import slices
 from fastreg._types import NONE, Array, Names, filled, frozen, weight_sum
 
+DROP_OR_IMPUTE = 'Impute such values, or drop their rows, as the option missing="drop" does.'
 FEWEST_MODELS = 8  # that are evaluated together, however many rows there are
 TSQR_HEIGHT = 16  # rows for each column in a piece, so that merging triangles costs little
 
@@ -26,13 +27,26 @@ TSQR_HEIGHT = 16  # rows for each column in a piece, so that merging triangles c
 def require_finite(X: Matrix, name: str, names: Names | None = None, first_row: int = 0) -> None:
     if where := X.first_non_finite():
         row, column = where
-        place = f"row {first_row + row}"
-        if name == "X" or X.p > 1:
-            place += f", column {names[column]!r}" if names else f", column {column}"
+        require_no_infinity(X, np.array([row]), name, names, first_row)
+        place = _place(X, name, names, first_row + row, column)
         raise ValueError(
-            f"{name} contains NaN, a missing value or infinity, first in {place}. "
-            "Drop or impute those values."
+            f"{name} contains NaN or a missing value, first in {place}. {DROP_OR_IMPUTE}"
         )
+
+
+def require_no_infinity(
+    X: Matrix, rows: Array, name: str, names: Names | None, first_row: int
+) -> None:
+    """In these rows."""
+    if where := X.take_rows(rows).first_non_finite(np.isinf):
+        place = _place(X, name, names, first_row + int(rows[where[0]]), where[1])
+        raise ValueError(f"{name} contains infinity, first in {place}. Drop or replace it.")
+
+
+def _place(X: Matrix, name: str, names: Names | None, row: int, column: int) -> str:
+    if name != "X" and X.p == 1:
+        return f"row {row}"
+    return f"row {row}, column {names[column] if names else column!r}"
 
 
 @dataclass(frozen=True)

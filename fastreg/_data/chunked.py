@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastreg._data.convert import as_block, rounding_of
-from fastreg._data.on_disk import OnDisk
+from fastreg._data.on_disk import LazyRows
 from fastreg._data.source import Result, Source, shuffled
 from fastreg._data.statistics import Statistics
 from fastreg._planning import costs
@@ -47,7 +47,7 @@ class Chunked(Source):
         self._weights = weights
         self._names = names
         self._unit = 1.0
-        self._sparse = isinstance(X, OnDisk) and X.sparse
+        self._sparse = isinstance(X, LazyRows) and X.sparse
         self._far_statistics: Statistics | None = None
         self.n, self.p = map(int, X.shape)
         self.k = 1 if y.ndim == 1 else y.shape[1]
@@ -60,7 +60,7 @@ class Chunked(Source):
         """The first row of each chunk, and then the number of rows."""
         usual = max(memory.CHUNK_VALUES // self.p, 1)
         return [
-            *range(0, self.n, self._X.chunk_rows if isinstance(self._X, OnDisk) else usual),
+            *range(0, self.n, self._X.chunk_rows if isinstance(self._X, LazyRows) else usual),
             self.n,
         ]
 

@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from fastreg._data.block import Block
+from fastreg._data.block import DROP_OR_IMPUTE, Block
 from fastreg._data.dense import Dense, is_readable
 from fastreg._data.kinds import is_anndata, is_dask, is_sparse
 from fastreg._data.matrix import Matrix
+from fastreg._data.mixed import Mixed
 from fastreg._data.sparse import Sparse
 from fastreg._kernels.linalg import sparse as sparse_kernels
 from fastreg._planning.tolerances import EPS
@@ -20,6 +21,7 @@ from fastreg._runtime import memory
 from fastreg._types import NONE, Array, frozen
 
 FEW_TARGETS = 8
+PANDAS_GAPS = "NAType", "NaTType"
 
 
 @cache
@@ -62,7 +64,7 @@ def require_unmasked(value: Any, name: str) -> None:
     parts = value if isinstance(value, list | tuple) else [value]
     has_masks = any(issubclass(kind, np.ma.MaskedArray) for kind in set(map(type, parts)))
     if has_masks and any(map(np.ma.is_masked, parts)):
-        raise ValueError(f"{name} has masked values. Drop or impute them.")
+        raise ValueError(f"{name} has masked values. {DROP_OR_IMPUTE}")
 
 
 def _require_array_like(value: Any, name: str) -> None:
@@ -81,16 +83,18 @@ def _require_array_like(value: Any, name: str) -> None:
 
 
 def _from_objects(array: Array, name: str) -> Array:
-    """An array of objects as float64. None becomes NaN, which a pass reports."""
-    for kind in set(map(type, array.flat)):
+    """An array of objects as float64. A missing one becomes NaN, which a pass reports."""
+    kinds = set(map(type, array.flat))
+    if gaps := {kind for kind in kinds if kind.__name__ in PANDAS_GAPS}:
+        is_gap = np.frompyfunc(lambda item: type(item) in gaps, 1, 1)
+        array = np.where(np.asarray(is_gap(array), bool), np.nan, array)
+    for kind in kinds - gaps:
         if issubclass(kind, str | bytes):
             raise ValueError(f"{name} must hold real numbers, but it holds text.")
         if issubclass(kind, np.timedelta64) or not issubclass(
             kind, Real | Decimal | np.bool_ | None
         ):
-            raise ValueError(
-                f"{name} has a missing value or one that is not real, of type {kind.__name__}."
-            )
+            raise ValueError(f"{name} has a value that is not real, of type {kind.__name__}.")
     try:
         return array.astype(float)
     except (OverflowError, ValueError) as error:
@@ -127,6 +131,8 @@ def _kernel_dtype(dtype: Any) -> Any:
 
 def as_matrix(X: Any) -> Matrix:
     """A 2-D array or a SciPy sparse matrix as a `Matrix`. This is where a new kind is picked."""
+    if type(X) is Mixed:
+        return X
     if is_sparse(X):
         return _as_sparse(X)
     array = real_array(X, "X")
@@ -220,7 +226,8 @@ def as_weights(weights: Any) -> Array:
     array = np.require(real_array(weights, "weights"), float, ["C", "A"])
     if len(array) and not (array.min() >= 0 and array.max() < np.inf):
         cause = "negative" if np.isfinite(array).all() else "NaN or infinite"
-        raise ValueError(f"weights must be finite and non-negative, but some are {cause}.")
+        way_out = f" {DROP_OR_IMPUTE}" if np.isnan(array).any() else ""
+        raise ValueError(f"weights must be finite and non-negative, but some are {cause}.{way_out}")
     return frozen(array)
 
 

@@ -7,16 +7,18 @@ import numpy as np
 
 from fastreg._data import dense_products, dense_statistics
 from fastreg._data.evaluation import Evaluation, Point, PreciseEvaluation
-from fastreg._data.matrix import ColumnStore, Matrix, Stored
+from fastreg._data.matrix import ColumnStore, Matrix, Stored, is_non_finite
 from fastreg._data.statistics import Statistics
-from fastreg._kernels import gradient, precise_gradient
+from fastreg._kernels import gradient, levels, precise_gradient
+from fastreg._kernels.jit.aligned import round_up
+from fastreg._kernels.jit.simd import LANES
 from fastreg._kernels.linalg import matvec, pack
 from fastreg._kernels.linalg.pack import Operand
 from fastreg._kernels.linalg.storage import DenseColumns, DenseRows, DenseUncentred
 from fastreg._lazy import lazy
 from fastreg._planning import costs
 from fastreg._runtime import memory, threads
-from fastreg._types import NONE, Array, frozen
+from fastreg._types import NONE, Array, Operator, Range, frozen
 
 PIECE = 4096  # values of a row or column that stay in L1, with their part of a vector
 LEAST_PIECE = 1024  # rows, so that merging their statistics costs little
@@ -115,6 +117,22 @@ class Dense(Matrix):
         threads.run(dots if along_majors else add_pieces, len(out), self.pass_seconds / 2)
         return out
 
+    def group_sums(self, codes: Array, groups: Range, factors: Array, centre: Array) -> Array:
+        count = groups[1] - groups[0]
+        padded = round_up(self.p + 1, LANES)  # whole vectors are quicker, while they stay in cache
+        width = padded if count * padded <= 4 * costs.CACHED_VALUES else self.p + 1
+        data = self.values, self.by_rows, frozen(centre), frozen(factors), frozen(codes), groups
+
+        def part(start: int, stop: int) -> Array:
+            out = np.zeros((count + 1, width))
+            levels.group_sums(*data, (start, stop), out)
+            return out
+
+        # Each thread must add a table of its own, which counts against using it.
+        seconds = self.pass_seconds + costs.SPARSE_ENTRY * (codes.size - 2 * count * width)
+        sums = threads.total(part, self.n, seconds, workspace=2 * count * width)
+        return sums[:count, : self.p + 1]
+
     def evaluate(self, y: Array, weights: Array, centre: Array, point: Point) -> Evaluation:
         data = self.fused_operand(y, weights, centre)
         sums = threads.total(
@@ -184,9 +202,9 @@ class Dense(Matrix):
     def divided_by(self, unit: float) -> "Dense":
         return Dense(self.array / unit)
 
-    def first_non_finite(self) -> tuple[int, int] | None:
+    def first_non_finite(self, is_bad: Operator = is_non_finite) -> tuple[int, int] | None:
         for rows in threads.slices(0, self.n, max(memory.CHUNK_VALUES // self.p, 1)):
-            for row, column in np.argwhere(~np.isfinite(self.array[rows]))[:1]:
+            for row, column in np.argwhere(is_bad(self.array[rows]))[:1]:
                 return rows.start + int(row), int(column)
         return None
 

@@ -12,7 +12,6 @@ from fastreg._data.convert import as_targets
 from fastreg._data.design import ColumnView, Design
 from fastreg._data.disjoint import NormalBlocks, normal_blocks
 from fastreg._data.source import Result, Source, shuffled
-from fastreg._data.sparse import Sparse
 from fastreg._data.sparse_gram import SparseGram
 from fastreg._data.statistics import Statistics
 from fastreg._kernels.full_batch import WeightedRows
@@ -51,7 +50,7 @@ class InMemory(Source):
             sparse=X.sparse,
             by_rows=X.by_rows,
             weighted=self._weights is not None,
-            row_pairs=lambda: X.row_pairs if isinstance(X, Sparse) else X.stored * X.p,
+            row_pairs=lambda: X.row_pairs,
             disjoint_columns=lambda: X.disjoint_run.stop - X.disjoint_run.start,
         )
 
@@ -116,15 +115,13 @@ class InMemory(Source):
     def normal_blocks(self, intercept: bool) -> NormalBlocks:
         self.count_pass()
         X = self._block.X
-        assert isinstance(X, Sparse)
         shares = self._block.row_weights() / self.weight
-        return normal_blocks(X.stored_by_columns(intercept), X.disjoint_run, shares, intercept)
+        columns = X.as_sparse().stored_by_columns(intercept)
+        return normal_blocks(columns, X.disjoint_run, shares, intercept)
 
     def sparse_gram(self, intercept: bool) -> SparseGram:
         self.count_pass()
-        X = self._block.X
-        assert isinstance(X, Sparse)
-        return SparseGram.of(X, self._block.weights, intercept)
+        return SparseGram.of(self._block.X.as_sparse(), self._block.weights, intercept)
 
     def fused_operand(self, target: int, centre: Array) -> WeightedRows:
         block = self._block

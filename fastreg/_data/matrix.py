@@ -5,7 +5,7 @@ weights means none. No operation changes X, and none makes a centred copy of it.
 """
 
 from abc import ABC, abstractmethod
-from typing import ClassVar, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,14 @@ from fastreg._data.evaluation import Evaluation, Point, PreciseEvaluation
 from fastreg._data.statistics import Statistics
 from fastreg._kernels.gradient import Rows
 from fastreg._kernels.linalg.storage import Storage
-from fastreg._types import Array, Operator, frozen
+from fastreg._types import Array, Operator, Range, dot, frozen
+
+if TYPE_CHECKING:
+    from fastreg._data.sparse import Sparse
+
+
+def is_non_finite(values: Array) -> Array:
+    return ~np.isfinite(values)
 
 
 class Stored(NamedTuple):
@@ -43,6 +50,11 @@ class Matrix(ABC):
         """The cost of `row_gram`."""
 
     @property
+    def row_pairs(self) -> float:
+        """The sum of the squared lengths of the rows, which bounds the values of `X.T @ X`."""
+        return self.stored * self.p
+
+    @property
     def disjoint_run(self) -> slice:
         """The most neighbouring columns that are known to share no row."""
         return slice(0, 0)
@@ -64,8 +76,18 @@ class Matrix(ABC):
         """`vectors @ (X - centre)`, for m rows of length n: shape (m, p)."""
 
     @abstractmethod
+    def group_sums(self, codes: Array, groups: Range, factors: Array, centre: Array) -> Array:
+        """The sum of `factors * [X - centre, 1]` over the rows of each of a range of groups.
+
+        A row is in one group for each row of `codes`, which are int32. Empty `factors` are ones.
+        """
+
     def evaluate(self, y: Array, weights: Array, centre: Array, point: Point) -> Evaluation:
-        """The sums of the fused gradient."""
+        """The sums of the fused gradient. This default is not fused, and reads X twice."""
+        residual = y - point.offset - self.matmul(point.coef[None], centre)[0]
+        weighted = residual * weights if len(weights) else residual
+        correlation = self.rmatmul(weighted[None], centre)[0]
+        return Evaluation(correlation, weighted.sum(), dot(weighted, residual))
 
     @abstractmethod
     def evaluate_precisely(
@@ -76,6 +98,11 @@ class Matrix(ABC):
     @abstractmethod
     def row_norms(self, centre: Array, scale: Array) -> Array:
         """`(X - centre)**2 @ scale`"""
+
+    def quadratic_forms(self, A: Array, centre: Array) -> Array:
+        """`(x - centre) @ A @ (x - centre)` for each row x, where A is symmetric."""
+        centred = self.to_array() - centre
+        return np.asarray(np.einsum("ij,ij->i", centred @ A, centred))
 
     @abstractmethod
     def row_gram(self, centre: Array, scale: Array, dtype: type = float) -> Array:
@@ -119,8 +146,12 @@ class Matrix(ABC):
     def divided_by(self, unit: float) -> "Matrix": ...
 
     @abstractmethod
-    def first_non_finite(self) -> tuple[int, int] | None:
-        """The row and column of a NaN or an infinity, if there is one."""
+    def first_non_finite(self, is_bad: Operator = is_non_finite) -> tuple[int, int] | None:
+        """The row and column of a NaN or an infinity, or of the kind that `is_bad` picks."""
+
+    def as_sparse(self) -> "Sparse":
+        """For a kind that is `sparse`: its form as SciPy's CSR or CSC."""
+        raise NotImplementedError("A dense matrix is never made sparse.")
 
     def for_taking_rows(self) -> "Matrix":
         """The same matrix, in a form from which many slices of rows are cheap to take."""

@@ -90,7 +90,7 @@ class Source(ABC):
         """Means and covariances, with the Gram matrix if `gram`."""
         if self._statistics is None or (gram and self._statistics.gram is None):
             if gram:
-                self.require_room_for_gram()
+                require_room_for_gram(self.p)
             self._remember(checked(self.total(Block.statistics, gram)))
         assert self._statistics is not None
         return self._statistics
@@ -100,16 +100,12 @@ class Source(ABC):
 
     def rough_statistics(self, dtype: type) -> Statistics:
         """With products in float32 or int16, at a part of the cost. Their range is not checked."""
-        self.require_room_for_gram()
+        require_room_for_gram(self.p)
         return self.total(Block.statistics, True, dtype)
 
     def group_statistics(self, labels: Array, count: int) -> list[Statistics | None]:
         """Statistics with the Gram matrix for the rows of each label, from 0 to `count - 1`."""
         return self.total(Block.group_statistics, count, by_row=labels).statistics
-
-    def require_room_for_gram(self) -> None:
-        way_out = 'Give the rows to fastreg.fit with solver="auto" or "cg", which needs none.'
-        memory.require(GRAM_COPIES * self.p**2, f"A Gram matrix of {self.p:,} columns", way_out)
 
     def require_finite(self) -> None:
         """Raise an error that says where a NaN or an infinity is, if there is one."""
@@ -253,6 +249,11 @@ class Source(ABC):
         if weights.max() <= UNEVEN_WEIGHTS * weights.min(where=weights > 0, initial=np.inf):
             return self
         return self.with_response(None, (weights > TINY).astype(float))
+
+
+def require_room_for_gram(p: int) -> None:
+    way_out = 'Give the rows to fastreg.fit with solver="auto" or "cg", which needs none.'
+    memory.require(GRAM_COPIES * p**2, f"A Gram matrix of {p:,} columns", way_out)
 
 
 def shuffled(items: Sequence[Result], rng: Any) -> list[Result]:

@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from itertools import accumulate
 from operator import add, iadd
 from typing import Any, TypeVar
@@ -12,7 +12,7 @@ import numpy as np
 
 from fastreg._data.dense import target_statistics
 from fastreg._data.evaluation import Evaluation, Point, PreciseEvaluation
-from fastreg._data.matrix import ColumnStore, Matrix, Stored
+from fastreg._data.matrix import ColumnStore, Matrix, Stored, is_non_finite
 from fastreg._data.statistics import Statistics
 from fastreg._kernels import gradient, precise_gradient
 from fastreg._kernels.jit.simd import LANES
@@ -77,9 +77,12 @@ class Sparse(Matrix):
         lengths = np.subtract(indptr[1:], indptr[:-1], dtype=float)
         return dot(lengths, lengths)
 
-    @lazy
+    @property
     def row_pairs(self) -> float:
-        """The sum of the squared lengths of the rows, which bounds the values of `X.T @ X`."""
+        return self._row_pairs
+
+    @lazy
+    def _row_pairs(self) -> float:
         if self.by_rows:
             return self._squared_lengths
         lengths = kernels.index_counts(self.compressed, (0, self.p), self.n).astype(float)
@@ -248,10 +251,23 @@ class Sparse(Matrix):
     def evaluate(self, y: Array, weights: Array, centre: Array, point: Point) -> Evaluation:
         if self.by_rows:
             return self._fused(self.fused_operand(y, weights, centre), point)
-        residual = y - point.offset - self.matmul(point.coef[None], centre)[0]
-        weighted = residual * weights if len(weights) else residual
-        correlation = self.rmatmul(weighted[None], centre)[0]
-        return Evaluation(correlation, weighted.sum(), dot(weighted, residual))
+        return super().evaluate(y, weights, centre, point)
+
+    def group_sums(self, codes: Array, groups: Range, factors: Array, centre: Array) -> Array:
+        X = self._row_major
+        count = groups[1] - groups[0]
+
+        def part(rows: Range) -> Array:
+            out = np.zeros((count, self.p + 1))
+            kernels.group_sums(X.compressed, frozen(factors), frozen(codes), groups, rows, out)
+            return out
+
+        # Each thread must add a table of its own, which counts against using it.
+        seconds = len(codes) * self.pass_seconds / 2 - costs.SPARSE_ENTRY * count * self.p
+        sums = reduce(iadd, X.over_majors(part, seconds, count * self.p))
+        for some in threads.slices(0, count, max(costs.CACHED_VALUES // self.p, 1)):
+            sums[some, :-1] -= np.outer(sums[some, -1], self._leftover(centre))
+        return np.asarray(sums)
 
     def _fused(self, data: gradient.Rows, point: Point) -> Evaluation:
         parts = self.over_majors(
@@ -277,6 +293,15 @@ class Sparse(Matrix):
         centre = self._leftover(centre)
         _, squares, products = self._sums(not self.by_rows, frozen(scale), centre, self.n)
         return np.asarray(squares - 2 * products + dot(scale * centre, centre))
+
+    def quadratic_forms(self, A: Array, centre: Array) -> Array:
+        X = self._row_major
+        centre = self._leftover(centre)
+        along = row_dots(A, centre)
+        out = dot(centre, along) - 2 * X.dots(along)
+        add_forms = partial(kernels.add_quadratic_forms, X.compressed, A, out)
+        list(X.over_majors(add_forms, costs.SPARSE_ENTRY * X.row_pairs))
+        return np.asarray(out)
 
     def row_gram(self, centre: Array, scale: Array, dtype: type = float) -> Array:
         centre = self._leftover(centre)
@@ -439,6 +464,9 @@ class Sparse(Matrix):
         shifts = type(self.matrix)(csr_array(arrays, shape=(self.n, self.p)))
         return Sparse(self._as_given.matrix - shifts, shift, self._as_given)
 
+    def as_sparse(self) -> "Sparse":
+        return self
+
     def for_taking_rows(self) -> "Sparse":
         return self._as_given._row_major
 
@@ -462,9 +490,9 @@ class Sparse(Matrix):
     def divided_by(self, unit: float) -> "Sparse":
         return Sparse(self._as_given.matrix / unit)
 
-    def first_non_finite(self) -> tuple[int, int] | None:
+    def first_non_finite(self, is_bad: Operator = is_non_finite) -> tuple[int, int] | None:
         X = self._as_given
-        for at in np.flatnonzero(~np.isfinite(X.matrix.data[: X.stored]))[:1]:
+        for at in np.flatnonzero(is_bad(X.matrix.data[: X.stored]))[:1]:
             major = int(np.searchsorted(X.matrix.indptr, at, side="right")) - 1
             minor = int(X.matrix.indices[at])
             return (major, minor) if X.by_rows else (minor, major)

@@ -64,6 +64,20 @@ class Statistics:
         vectors = self.shift[kept], self.offset[kept], self.variance[kept]
         return Statistics(self.weight, *vectors, self.xy[:, columns], gram)
 
+    def among(self, places: Array, p: int) -> "Statistics":
+        """With its columns at these places among p. The others are columns of zeros."""
+        k = len(self.xy)
+        shift, offset, variance = np.zeros((3, p + k))
+        own = np.concatenate([places, p + np.arange(k)])
+        shift[own] = self.shift
+        offset[own] = self.offset
+        variance[own] = self.variance
+        xy = np.zeros((k, p))
+        xy[:, places] = self.xy
+        gram = np.zeros((p, p))
+        gram[np.ix_(places, places)] = self.gram
+        return Statistics(self.weight, shift, offset, variance, xy, gram)
+
     def on_targets(self, targets: Array) -> "Statistics":
         kept = np.concatenate([np.arange(self.p), self.p + targets])
         vectors = self.shift[kept], self.offset[kept], self.variance[kept]

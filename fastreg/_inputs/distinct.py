@@ -45,7 +45,7 @@ def _of_array(column: Array) -> tuple[Array, Array]:
     if column.dtype.kind not in "OTV":
         firsts, codes = by_bytes(column)
         values = column[firsts]
-        return _without_missing(values, codes, values == values)
+        return without_missing(values, codes, values == values)
     # Equal labels are mostly one object, so addresses leave few for Python to compare.
     column = column.astype(object, copy=False)
     firsts, codes = by_bytes(np.frombuffer(column.tobytes(), np.uintp))
@@ -56,7 +56,7 @@ def _of_array(column: Array) -> tuple[Array, Array]:
     codes = codes if len(values) == len(items) else merged.take(codes)
     if set(map(type, code_of)) == {str}:
         return values, codes
-    return _without_missing(values, codes, np.fromiter(map(is_present, code_of), bool))
+    return without_missing(values, codes, np.fromiter(map(is_present, code_of), bool))
 
 
 def is_present(item: Any) -> bool:
@@ -70,7 +70,7 @@ def _of_polars(column: Any) -> tuple[Array, Array]:
     values = column.gather(firsts)
     if not values.gather(codes).eq_missing(column).all():
         return _of_array(np.fromiter(column, object, len(column)))
-    codes = _without_missing(firsts, codes, values.is_not_null().to_numpy())[1]
+    codes = without_missing(firsts, codes, values.is_not_null().to_numpy())[1]
     values = values.drop_nulls()
     has_zone = getattr(values.dtype, "time_zone", None)  # which an array of NumPy would lose
     return np.fromiter(values, object) if has_zone else values.to_numpy(), codes
@@ -81,12 +81,12 @@ def _of_arrow(column: Any) -> tuple[Array, Array]:
     encoded = encoded.combine_chunks() if hasattr(encoded, "chunks") else encoded
     places = encoded.indices.cast("int64").fill_null(MISSING).to_numpy()
     used, codes = _of_array(places)  # a dictionary that came with the column may hold others
-    used, codes = _without_missing(used, codes, used != MISSING)
+    used, codes = without_missing(used, codes, used != MISSING)
     values = encoded.dictionary.take(used).to_numpy(zero_copy_only=False)
-    return _without_missing(values, codes, values == values)
+    return without_missing(values, codes, values == values)
 
 
-def _without_missing(values: Array, codes: Array, is_kept: Array) -> tuple[Array, Array]:
+def without_missing(values: Array, codes: Array, is_kept: Array) -> tuple[Array, Array]:
     if is_kept.all():
         return values, codes
     new_codes = np.where(is_kept, np.cumsum(is_kept) - 1, MISSING)

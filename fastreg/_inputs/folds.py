@@ -7,8 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from fastreg._data.block import DROP_OR_IMPUTE
 from fastreg._data.convert import require_unmasked
-from fastreg._data.kinds import is_dask
+from fastreg._data.kinds import is_dask, is_pandas
+from fastreg._inputs.groups import read_labels
+from fastreg._inputs.missing import unmasked
+from fastreg._inputs.rows import Given
 from fastreg._types import Array
 
 
@@ -55,12 +59,50 @@ def as_folds(folds: Any, n: int, seed: int | None, X: Any, y: Any) -> Folds:
         )
     if hasattr(folds, "split"):
         return _from_pairs(list(folds.split(X, y)), n)
+    items = _items(folds)
+    return _from_pairs(items, n) if _are_pairs(items) else _from_labels(np.asarray(items), n)
+
+
+def _items(folds: Any) -> Any:
+    """Labels or pairs, which can be gone through more than once."""
     folds = folds.compute() if is_dask(folds) else folds
     require_unmasked(folds, "folds")
-    items = np.asarray(folds) if hasattr(folds, "__array__") else list(folds)
-    if len(items) and isinstance(items[0], tuple | list | np.ndarray):
-        return _from_pairs(items, n)
-    return _from_labels(np.asarray(items), n)
+    return np.asarray(folds) if hasattr(folds, "__array__") else list(folds)
+
+
+def _are_pairs(items: Any) -> bool:
+    return len(items) > 0 and isinstance(items[0], tuple | list | np.ndarray)
+
+
+def folds_of_kept_rows(folds: Any, given: Given, seed: int | None, X: Any, y: Any) -> Folds:
+    """As `as_folds`, where rows may be dropped. A missing label drops its row from `given`."""
+    n = given.n
+    is_listed = hasattr(folds, "__iter__") and not hasattr(folds, "split")  # as text has too
+    if given.drops and is_listed:
+        folds = _items(unmasked(folds.compute() if is_dask(folds) else folds))
+        if not _are_pairs(folds):
+            for labels in read_labels(folds, n, "folds").values():
+                given.check_labels(labels, "folds")
+    if (kept := given.kept()) is None:
+        return as_folds(folds, n, seed, X, y)
+    if not is_listed:
+        return as_folds(folds, len(kept), seed, _for_a_splitter(X, kept), _for_a_splitter(y, kept))
+    if not _are_pairs(folds):
+        return _from_labels(np.asarray([folds[row] for row in kept.tolist()]), len(kept))
+    place = np.full(n, -1)
+    place[kept] = np.arange(len(kept))
+    pairs = [[place[_rows(side, n)] for side in pair] for pair in folds]
+    pairs = [[side[side >= 0] for side in pair] for pair in pairs]
+    return _from_pairs([pair for pair in pairs if len(pair[-1])], len(kept))
+
+
+def _for_a_splitter(values: Any, kept: Array) -> Any:
+    """It may look at an index, or at y. Of anything else it needs only the number of rows."""
+    if is_pandas(values):
+        return values.iloc[kept]
+    if not hasattr(values, "shape") or len(values.shape) == 1:
+        return np.asarray(values)[kept]
+    return np.empty((len(kept), 0))
 
 
 def _shuffled(count: int, n: int, seed: int | None) -> Folds:
@@ -79,9 +121,13 @@ def _from_labels(labels: Array, n: int) -> Folds:
     try:
         names, labels = np.unique(labels, return_inverse=True)
     except TypeError as error:
-        raise ValueError("folds has labels that are missing or of mixed types.") from error
-    if len(names) < 2 or (names != names).any():
-        raise ValueError("folds must hold at least two different labels, and none missing.")
+        raise ValueError(
+            f"folds has labels that are missing or of mixed types. {DROP_OR_IMPUTE}"
+        ) from error
+    if (names != names).any():
+        raise ValueError(f"folds has labels that are missing. {DROP_OR_IMPUTE}")
+    if len(names) < 2:
+        raise ValueError("folds must hold at least two different labels.")
     return Folds(len(names), labels)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from fastreg._data.convert import require_unmasked
 from fastreg._data.kinds import is_frame, is_pandas, library_of, unwrapped
+from fastreg._inputs.categories import Category, as_category
 from fastreg._inputs.distinct import MISSING, by_bytes, distinct
 from fastreg._inputs.frames import through_narwhals
 from fastreg._inputs.labels import positions
@@ -45,10 +46,7 @@ class Sorted(NamedTuple):
 
 def as_labels(given: Any, n: int, name: str, like: Names = ()) -> Labels:
     """Where the columns have the names in `like`, they are taken in that order."""
-    columns = _columns(unwrapped(given), n, name)
-    if not columns or any(len(column) != n for column in columns):
-        found = len(columns[0]) if columns else 0
-        raise ValueError(f"{name} must have a label for each of the {n} rows, but it has {found}.")
+    columns = _whole_columns(given, n, name)
     names = _names(given, columns)
     if like and set(like) <= set(names):
         columns = [columns[names.index(wanted)] for wanted in like]
@@ -58,12 +56,26 @@ def as_labels(given: Any, n: int, name: str, like: Names = ()) -> Labels:
     return Labels(*(parts[0] if len(parts) == 1 else _combined(parts)), names)
 
 
-def _names(given: Any, columns: list[Any]) -> Names:
+def read_labels(given: Any, n: int, name: str) -> dict[Any, Category]:
+    """Each column of labels by its own name, or else by `name`. Its levels are not sorted."""
+    columns = _whole_columns(given, n, name)
+    return dict(zip(_names(given, columns, name), map(as_category, columns), strict=True))
+
+
+def _whole_columns(given: Any, n: int, name: str) -> list[Any]:
+    columns = _columns(unwrapped(given), n, name)
+    if not columns or any(len(column) != n for column in columns):
+        found = next((len(column) for column in columns if len(column) != n), 0)
+        raise ValueError(f"{name} must have a label for each of the {n} rows, but it has {found}.")
+    return columns
+
+
+def _names(given: Any, columns: list[Any], unnamed: str = "group") -> Names:
     """Distinct ones, even for the year and the month of one column of dates."""
     own = getattr(given, "column_names", [getattr(column, "name", None) for column in columns])
     names: list[Any] = []
     for at, name in enumerate(own):
-        name = f"group{at if len(own) > 1 else ''}" if name in (None, "") else name
+        name = f"{unnamed}{at if len(own) > 1 else ''}" if name in (None, "") else name
         while name in names:
             name = f"{name}_"
         names.append(name)

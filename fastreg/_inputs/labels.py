@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from fastreg._data.kinds import is_anndata, is_pandas, unwrapped
-from fastreg._types import Names
+from fastreg._types import Levels, Names
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,8 @@ class Layout:
     single: bool  # whether y is a vector
     feature_names: Names | None = None
     target_names: Names | None = None
+    levels: Levels | None = None
+    n_dropped: int = 0  # rows that had a missing value
 
 
 def as_names(names: Any, what: str, way_out: str = "Rename them.") -> Names:

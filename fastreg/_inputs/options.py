@@ -10,6 +10,7 @@ from fastreg._data.convert import real_array
 from fastreg._data.evaluation import Point
 from fastreg._data.kinds import is_frame, is_pandas
 from fastreg._data.source import Source
+from fastreg._inputs.categories import dummy_names
 from fastreg._inputs.labels import Layout, as_names, is_plain, positions
 from fastreg._planning.routes import Plan
 from fastreg._planning.solver_settings import BY_NAME, Solver, SolverObject
@@ -113,9 +114,12 @@ def in_column_order(value: Any, layout: Layout, name: str, default: float = 0.0)
     A dict, a pandas object or a `Fit` is matched by name. A dict may leave columns at `default`.
     """
     names = layout.feature_names
+    if layout.levels and is_pandas(value) and value.index.isin(list(layout.levels)).any():
+        value = _whole_dict(value, layout, name)
     if isinstance(value, Mapping):
         if names is None:
             raise ValueError(f"{name} is a dict, but X has no column names. Give feature_names.")
+        value = _for_each_level(value, layout)
         positions(list(value), names, f"{name} names columns that X does not have")
         given = {key: item for key, item in value.items() if item is not None}
         items = [real_array(given.get(column, default), name) for column in names]
@@ -131,6 +135,23 @@ def in_column_order(value: Any, layout: Layout, name: str, default: float = 0.0)
         return values
     positions(labels, names, f"{name} names columns that X does not have")
     return values[positions(names, labels, f"{name} has no value for these columns of X")]
+
+
+def _for_each_level(given: Mapping[Any, Any], layout: Layout) -> Mapping[Any, Any]:
+    """The name of a category column covers all of its levels that are not named themselves."""
+    if not layout.levels:
+        return given
+    owners = dummy_names(layout.levels)
+    covered = {name: given[column] for name, column in owners.items() if column in given}
+    return covered | {name: item for name, item in given.items() if name not in layout.levels}
+
+
+def _whole_dict(given: Any, layout: Layout, name: str) -> Mapping[Any, Any]:
+    """From a pandas object, which must name every column."""
+    items = dict(zip(as_names(given.index, name), real_array(given, name), strict=True))
+    named = list(_for_each_level(items, layout))
+    positions(layout.feature_names or (), named, f"{name} has no value for these columns of X")
+    return items
 
 
 def in_target_order(values: Array, owner: Any, layout: Layout) -> Array:

@@ -1,18 +1,23 @@
 """Apply a model to new rows, however they are held."""
 
+import math
+from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastreg._data.block import require_finite
-from fastreg._data.convert import as_matrix, real_array
+from fastreg._data.block import require_finite, require_no_infinity
+from fastreg._data.convert import as_matrix, as_weights, real_array
 from fastreg._data.dask_rows import predict_lazily
 from fastreg._data.kinds import is_dask, is_frame, is_pandas, is_series, unwrapped
-from fastreg._data.on_disk import OnDisk
-from fastreg._inputs.labels import as_names, is_plain, positions
-from fastreg._inputs.sources import read_features
-from fastreg._runtime.threads import slices
+from fastreg._data.matrix import Matrix
+from fastreg._data.on_disk import LazyRows
+from fastreg._inputs.categories import as_known_levels, encode
+from fastreg._inputs.frames import Table
+from fastreg._inputs.labels import Layout, as_names, is_plain, positions
+from fastreg._inputs.missing import drops_missing, unmasked
+from fastreg._inputs.tables import read_for_model
 from fastreg._types import Array, Names
 
 
@@ -21,28 +26,91 @@ def require_columns(count: int, p: int) -> None:
         raise ValueError(f"X has {count} columns, but the model was fitted on {p}.")
 
 
-def predict_rows(coef: Array, intercept: Any, names: Names | None, X: Any) -> Any:
+class Formula(NamedTuple):
+    """What to compute for each new row."""
+
+    compute: Callable[[Matrix], Array]  # gives a column for each row, which any NaN there spoils
+    shape: tuple[int, ...]  # of the result for one row
+    layout: Layout  # of the model
+
+
+def predict_rows(coef: Array, intercept: Any, layout: Layout, X: Any, missing: Any) -> Any:
     """`X @ coef + intercept`, where `coef` has the columns on its first axis."""
-    p = len(coef)
+    rows = coef.reshape(len(coef), math.prod(coef.shape[1:])).T
+    return apply_to_rows(
+        Formula(partial(fitted_values, rows, intercept), coef.shape[1:], layout), X, missing
+    )
+
+
+def fitted_values(coef: Array, intercept: Any, X: Matrix) -> Array:
+    fitted = X.matmul(coef, np.zeros(X.p)) if X.p else np.zeros((len(coef), X.n))
+    fitted += np.reshape(intercept, (-1, 1))
+    return fitted
+
+
+def apply_to_rows(formula: Formula, X: Any, missing: Any) -> Any:
+    """If missing values may be dropped, their rows get NaN."""
+    layout = formula.layout
+    p = layout.p
+    drops = drops_missing(missing)
+    apply = partial(_apply_to_chunk, formula, drops)
     if type(X) is np.ndarray and X.ndim == 2 and X.shape[1] == p:  # where microseconds count
-        return _predict_chunk(coef, intercept, names, X)
+        return apply(X)
+    X = unmasked(X) if drops else X
     if isinstance(X, list | tuple):
         X = real_array(X, "X")
     if p > 1 and isinstance(X, np.ndarray) and X.shape == (0,):
         X = np.empty((0, p))
-    if (row := as_one_row(X, p, names)) is not None:
-        return _predict_chunk(coef, intercept, names, row)[0]
-    values, names, _ = read_features(X, names)
+    if _is_row_of_a_frame(X, layout):
+        return apply_to_rows(formula, X.to_frame().T, missing)[0]
+    is_category = bool(layout.levels) and is_series(X) and not _has_dummies(X, layout)
+    if not is_category and (row := as_one_row(X, p, layout.feature_names)) is not None:
+        return apply(row)[0]
+    table = read_for_model(X, layout)
+    if table.categories:
+        return _apply_to_categories(apply, table, layout, drops)
+    values = table.values
     require_columns(values.shape[1], p)
-    predict = partial(_predict_chunk, coef, intercept, names)
     if is_dask(values):
-        return predict_lazily(values, predict, coef.shape[1:])
-    if not isinstance(values, OnDisk):
-        return predict(values)
-    out = np.empty((values.shape[0], *coef.shape[1:]))
-    for rows in slices(0, len(out), values.chunk_rows):
-        out[rows] = predict(values[rows], rows.start)
+        return predict_lazily(values, apply, formula.shape)
+    if not isinstance(values, LazyRows):
+        return apply(values)
+    out = np.empty((values.shape[0], *formula.shape))
+    for rows in values.pieces():
+        out[rows] = apply(values[rows], rows.start)
     return out
+
+
+def _is_row_of_a_frame(X: Any, layout: Layout) -> bool:
+    """Whether X is a Series whose index names a category column, as `frame.iloc[0]` is."""
+    if not (layout.levels and is_pandas(X) and X.ndim == 1) or X.name in layout.levels:
+        return False
+    return any(name in X.index for name in layout.levels)
+
+
+def _has_dummies(X: Any, layout: Layout) -> bool:
+    return is_pandas(X) and any(name in X.index for name in layout.feature_names or ())
+
+
+def _apply_to_categories(
+    apply: Callable[[Any], Array], table: Table, layout: Layout, drops: bool
+) -> Array:
+    assert table.categories and table.names and layout.levels and layout.feature_names is not None
+    known = {n: as_known_levels(c, layout.levels[n], n) for n, c in table.categories.items()}
+    for name, category in ({} if drops else known).items():
+        category.require_whole(f"Column {name!r} of X")
+    out = apply(encode(table.values, table.names, known, layout.feature_names)[0])
+    for category in known.values() if drops else ():
+        out[category.gaps] = np.nan
+    return out
+
+
+def as_precisions(weights: Any, n: int) -> Array:
+    """The weights of new rows."""
+    given = as_weights(np.atleast_1d(real_array(weights, "weights")))
+    if given.shape != (n,) or not given.all():
+        raise ValueError(f"weights must hold a positive number for each of the {n} rows.")
+    return given
 
 
 def as_one_row(X: Any, p: int, names: Names | None) -> Array | None:
@@ -76,15 +144,16 @@ def _as_row(X: Any, p: int, names: Names | None) -> Array:
 
 
 @np.errstate(all="ignore")
-def _predict_chunk(coef: Array, intercept: Any, names: Any, X: Any, first_row: int = 0) -> Array:
-    shape = X.shape[0], *coef.shape[1:]
-    if 0 in X.shape:
-        return np.asarray(np.zeros(shape) + intercept)
-    matrix = as_matrix(X)
-    fitted = matrix.matmul(coef.reshape(len(coef), -1).T, np.zeros(len(coef)))
+def _apply_to_chunk(formula: Formula, drops: bool, X: Any, first_row: int = 0) -> Array:
+    shape = X.shape[0], *formula.shape
+    if X.shape[0] == 0:
+        return np.zeros(shape)
+    matrix = as_matrix(unmasked(X) if drops else X)
+    columns = formula.compute(matrix)
     # A value that is not finite spoils its row for every model, since 0 * NaN and 0 * inf are NaN.
-    if not np.isfinite(fitted[:1]).all():
-        require_finite(matrix, "X", names, first_row)
-    out = fitted.T.reshape(shape)
-    out += intercept
-    return np.asarray(out)
+    if not (is_sound := np.isfinite(columns[0])).all():
+        names = formula.layout.feature_names
+        if not drops:
+            require_finite(matrix, "X", names, first_row)
+        require_no_infinity(matrix, np.flatnonzero(~is_sound), "X", names, first_row)
+    return columns.T.reshape(shape)

@@ -6,17 +6,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastreg._data.convert import real_array, require_rows, rounding_of
+from fastreg._data.block import DROP_OR_IMPUTE
+from fastreg._data.convert import real_array, require_rows
 from fastreg._data.kinds import is_frame, is_series, unwrapped
-from fastreg._data.on_disk import OnDisk
+from fastreg._data.on_disk import LazyRows
 from fastreg._inputs.frames import Table, read_frame
 from fastreg._inputs.labels import Layout, as_names, require_name_per_column
-from fastreg._inputs.sources import read_features
+from fastreg._inputs.missing import unmasked
+from fastreg._inputs.tables import read_features
 from fastreg._runtime import memory
 from fastreg._runtime.threads import slices
 from fastreg._types import Array, Names
-
-DROP_OR_IMPUTE = 'Pass missing="drop" to leave such rows out, or impute them.'
 
 
 class Stack(NamedTuple):
@@ -86,12 +86,6 @@ def is_whole(X: Array, y: Array, weights: Array) -> Array:
     return np.asarray(~(np.isnan(X).any(axis=1) | np.isnan(y) | np.isnan(weights)))
 
 
-def drops_missing(missing: Any) -> bool:
-    if not (isinstance(missing, str) and missing in ("raise", "drop")):
-        raise ValueError(f'missing must be "raise" or "drop", but it is {missing!r}.')
-    return missing == "drop"
-
-
 def as_stack(X: Any, y: Any, weights: Any, feature_names: Any) -> Stack:
     """For `fit_many`, where any of the three may have a first axis for the problem."""
     if is_frame(y) and y.shape[1] > 1:
@@ -132,7 +126,7 @@ def as_series(X: Any, y: Any, weights: Any, feature_names: Any) -> Stack:
         raise ValueError(f"X must have shape (rows, columns), but its shape is {values.shape}.")
     targets = None
     if is_frame(unwrapped(y)):
-        y, targets, _ = read_frame(y, "y")
+        y, targets, *_ = read_frame(y, "y")
     y = _per_row(y, "y")
     weights = None if weights is None else _per_row(weights, "weights")
     require_rows(values.shape, y.shape, None if weights is None else weights.shape)
@@ -145,7 +139,7 @@ def read_stacked_features(
     X: Any, columns: Names | None, feature_names: Any = None
 ) -> tuple[Array, Names | None, Array]:
     """X in memory with two axes or three, its names, and the precision of each column."""
-    X = _unmasked(X)
+    X = unmasked(X)
     is_list = isinstance(X, list | tuple) and len(X) > 0
     if is_list and np.ndim(X[0]) == 2 and len(set(map(len, X))) > 1:
         raise ValueError(
@@ -161,7 +155,7 @@ def read_stacked_features(
     else:
         table = read_features(X, columns, feature_names)
     values = _in_memory(table.values, "X")
-    rounding = rounding_of(values.dtype) if table.rounding is None else table.rounding
+    rounding = table._replace(values=values).precision
     if not (values.dtype.isnative and values.dtype.char not in "eg" and values.flags.aligned):
         values = _as_float(values, "X")
     values = values.view(np.uint8) if values.dtype == bool else values
@@ -177,18 +171,11 @@ def _stacked(values: Array, feature_names: Any) -> Table:
     return Table(values, names)
 
 
-def _unmasked(value: Any) -> Any:
-    """A masked value is a missing one."""
-    if not isinstance(value, np.ma.MaskedArray):
-        return value
-    return np.ma.filled(value.astype(np.result_type(value, "f")), np.nan)
-
-
 def _in_memory(value: Any, name: str) -> Array:
     if not isinstance(value, np.ndarray) and hasattr(value, "shape"):
         size = np.nan_to_num(math.prod(value.shape))  # Dask may not know it
         memory.require(size, f"A dense copy of {name}", "Pass some of the problems at a time.")
-    return real_array(value[: value.shape[0]] if isinstance(value, OnDisk) else value, name)
+    return real_array(value[: value.shape[0]] if isinstance(value, LazyRows) else value, name)
 
 
 def _as_float(array: Array, name: str) -> Array:
@@ -200,7 +187,7 @@ def _as_float(array: Array, name: str) -> Array:
 def _per_row(value: Any, name: str) -> Array:
     if value is None:
         raise ValueError("y is None, but a fit needs a target.")
-    value = _unmasked(unwrapped(value))
+    value = unmasked(unwrapped(value))
     if is_frame(value) or is_series(value):
         values = read_frame(value if is_frame(value) else value.to_frame(), name).values
         value = values if is_frame(value) else real_array(values, name)[:, 0]

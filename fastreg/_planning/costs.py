@@ -132,6 +132,14 @@ CURVATURE_SAMPLE_ROWS = 512  # enough to estimate the top eigenvalue, for a step
 CURVATURE_BOUND_PASSES = 50  # what a stopping rule may spend on factoring the Gram matrix,
 CURVATURE_BOUND_SECONDS = 0.05  # or this, if it is more
 
+# Standard errors and fixed effects.
+LEVEL_STEP = 1e-8  # the work of one level of the largest factor in a step, apart from its pairs
+LEAST_EFFECT_STEPS = 100  # of conjugate gradients, before a sparse factor is considered
+FACTOR_ENTRY = 3e-8  # a value of the Schur complement, to form it, order it and pass it to SuperLU
+HUB = 10  # times the median number of neighbours, from which a level is ordered last
+CLUSTER_SUMS = 1 << 23  # values that one pass may sum, or as many as X has in memory
+EXACT_CONDITION_COLUMNS = 500  # past it, singular values cost more than the whole table
+
 # Cross-validation.
 FOLD_MOMENTS_VALUES = 1 << 25  # the most memory for the moments of all folds
 FOLD_MOMENTS_OVERHEAD = 30  # the cost of a fold's objects, as so many more columns

@@ -26,7 +26,7 @@ the file are asked again and again as a working set grows.
 import math
 
 from fastreg._errors import UnsuitableSolverError
-from fastreg._planning import costs
+from fastreg._planning import costs, tolerances
 from fastreg._planning.profile import Profile, Task, WorkingSetProfile
 from fastreg._planning.routes import Plan, Route, ValidationPlan
 from fastreg._planning.solver_settings import (
@@ -451,6 +451,25 @@ def plan_validation(
     possible = partition and data.p < data.n and values < costs.FOLD_MOMENTS_VALUES
     shared = possible and _path_forms_gram(data, task, task.n_penalties * n_folds)
     return ValidationPlan(closed_form=False, shared_moments=shared)
+
+
+# Standard errors.
+
+
+def most_error_of_covariance(data: Profile) -> float:
+    """How rough a Cholesky factor may be, before QR must give the covariance."""
+    is_dear = data.sparse and costs.tsqr(data.n, data.p) > costs.QR_PATIENCE
+    return tolerances.SPARSE_COVARIANCE_ERROR if is_dear else tolerances.TEN_DIGITS
+
+
+def sums_scores_by_gram(data: Profile, by_cholesky: bool) -> bool:
+    """Whether robust errors should come from a weighted Gram matrix, and not from dense scores."""
+    by_gram = 4 * (data.gram_seconds + 6 * costs.cholesky(data.p))
+    return by_cholesky and data.sparse and by_gram < 2 * costs.dense_gram(data.n, data.p)
+
+
+def clusters_per_pass(data: Profile) -> int:
+    return max(max(costs.CLUSTER_SUMS, 4 * data.stored * data.in_memory) // (data.p + 1), 1)
 
 
 # Within a working set, as it grows.

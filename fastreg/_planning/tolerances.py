@@ -56,6 +56,11 @@ NEAR_LEVERAGE_ERROR = 1e-12  # the most for leave-one-out by columns, where the 
 PERFECT_FIT = 1e-16  # of the variance of y: a change of the loss that no one can see
 LEVERAGE_SLACK = 1e-6  # nearer one, a leverage leaves a left-out residual under ten digits
 
+# Standard errors and fixed effects.
+SPARSE_COVARIANCE_ERROR = 1e-7  # a bound, seldom neared, that spares many dummies a dense QR
+EFFECTS_RESIDUAL = 1e-12  # where conjugate gradients stop; sums by level round not far below
+EFFECTS_SHIFT = 1e-13  # of each level's weight, which keeps that rounding from making them diverge
+
 # Many fits in one call, which must have ten digits with no refinement.
 NOISE_OF_LANES = 0.01  # of a column's norm: a shorter residual would cost float64 over four digits
 LEGIBLE_IN_LANES = 1e-5  # the least loss beside its terms

@@ -21,6 +21,7 @@ class Status(IntEnum):
     NEARLY_DEPENDENT_SUPPORT = 4
     NEEDS_ROWS = 5
     BEYOND_FLOAT64 = 6
+    UNSETTLED_EFFECTS = 7
 
 
 _ADVICE = {
@@ -45,6 +46,10 @@ _ADVICE = {
     Status.BEYOND_FLOAT64: (
         "The problem is too ill-conditioned for float64. Drop nearly dependent columns, "
         "make the weights less uneven, or add an l2 penalty."
+    ),
+    Status.UNSETTLED_EFFECTS: (
+        "The absorbed effects are too weakly connected to settle to ten digits. Make the weights "
+        "less uneven, or fit each well-connected set of levels by itself."
     ),
 }
 _ROW_FIELDS = ("coef", "intercept", "loss", "n_iter", "status", "gap")

@@ -11,7 +11,7 @@ from sklearn.model_selection import GridSearchCV, check_cv
 from fastreg._api.fit import fit
 from fastreg._inputs.folds import as_folds
 from fastreg._inputs.options import as_problem, non_negative_array
-from fastreg._inputs.sources import as_source
+from fastreg._inputs.rows import as_source
 from fastreg._runtime.thread_limits import capped_blas
 from fastreg._types import Array, Data
 from fastreg.estimators._base import LinearModel, total_weight

@@ -8,6 +8,7 @@ import scipy.sparse as sp
 
 from fastreg._data.dense import Dense
 from fastreg._data.evaluation import Evaluation, Point
+from fastreg._data.mixed import Mixed
 from fastreg._data.sparse import Sparse
 from fastreg._kernels import coordinate, gradient, minibatch
 from fastreg._kernels.penalty import Penalty
@@ -15,6 +16,11 @@ from fastreg._kernels.penalty import Penalty
 N, P = 37, 11
 rng = np.random.default_rng(0)
 A = rng.integers(1, 9, (N, P)) * (rng.random((N, P)) < 0.5) * 1.0  # exact in every dtype
+SPANS = [slice(0, 2), slice(5, 9)]  # of dummies, which some rows lack
+CODES = np.array([rng.choice([-1, *range(s.start, s.stop)], N) for s in SPANS], np.int32)
+for span, codes in zip(SPANS, CODES, strict=True):
+    A[:, span] = codes[:, None] == np.arange(P)[span]
+NUMERIC = np.array([2, 3, 4, 9, 10])
 Y = rng.standard_normal((N, 2))
 y = Y[:, 0].copy()
 CENTRE = rng.standard_normal(P)
@@ -29,6 +35,7 @@ KINDS = {
     "padded": lambda A: Dense(np.hstack([A, A])[:, :P]),
     "csr": lambda A: Sparse(sp.csr_array(A)),
     "csc": lambda A: Sparse(sp.csc_array(A)),
+    "categories": lambda A: Mixed(Dense(A[:, NUMERIC]), NUMERIC, CODES, SPANS, P),
 }
 assert_close = partial(np.testing.assert_allclose, rtol=1e-11, atol=1e-11)
 
@@ -77,6 +84,19 @@ def test_products(X, count):
     vectors = Y.T[:count].copy()
     assert_close(X.matmul(COEF[:count], CENTRE), COEF[:count] @ CENTRED.T)
     assert_close(X.rmatmul(vectors, CENTRE), vectors @ CENTRED)
+
+
+@pytest.mark.parametrize("groups", [(0, 5), (2, 4)])
+def test_sums_by_group(X, weights, groups):
+    codes = np.array([np.arange(N) % 3, 3 + np.arange(N) // 20], np.int32)
+    members = (codes[:, None] == np.arange(*groups)[:, None]).sum(axis=0)
+    want = members * filled(weights) @ np.column_stack([CENTRED, np.ones(N)])
+    assert_close(X.group_sums(codes, groups, weights, CENTRE), want)
+
+
+def test_quadratic_forms(X):
+    square = COEF.T @ COEF
+    assert_close(X.quadratic_forms(square, CENTRE), np.diag(CENTRED @ square @ CENTRED.T))
 
 
 def test_the_fused_gradient(X, weights):

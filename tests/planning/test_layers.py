@@ -25,7 +25,7 @@ LAYERS = [  # as in docs/design.md, from the bottom up
     "__main__",
 ]
 LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names.split()}
-STORAGE = {"dense", "sparse", "in_memory", "chunked", "dask_rows", "on_disk", "summarised"}
+STORAGE = {"dense", "sparse", "mixed", "in_memory", "chunked", "dask_rows", "on_disk", "summarised"}
 
 
 def imports(file):

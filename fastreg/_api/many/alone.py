@@ -5,12 +5,13 @@ import numpy as np
 from fastreg._api.estimates import estimate
 from fastreg._api.fit import run_fit
 from fastreg._api.many.job import Job, counts_of
-from fastreg._inputs.frames import Table
+from fastreg._inputs.labels import Layout
 from fastreg._inputs.options import as_problem
-from fastreg._inputs.sources import as_source
+from fastreg._inputs.rows import Rows
 from fastreg._inputs.stacks import is_whole
 from fastreg._kernels.many.batch import COEF, INTERCEPT, LOSS, R2, RANK, UNKNOWN, N, Records
 from fastreg._solvers.problem import SolverOptions
+from fastreg._solvers.variance.robust import Errors
 
 
 def fit_alone(job: Job, records: Records, number: int, record: int) -> bool:
@@ -31,16 +32,17 @@ def fit_alone(job: Job, records: Records, number: int, record: int) -> bool:
     weights = weights * member.fading(usable)
     rows = usable & (weights > 0)
     given = None if (weights[rows] == 1).all() else weights[rows]
-    data, layout = as_source(Table(X[rows], None, job.data.rounding), y[rows], given)
-    problem = as_problem(data, layout, model.intercept, bounds=model.bounds)
+    layout = Layout(X.shape[1], single=True)
+    own = Rows(X[rows], y[rows], given, job.data.rounding, layout)
+    problem = as_problem(own.source(), layout, model.intercept, bounds=model.bounds)
     fit = run_fit(problem, SolverOptions(), layout, model.l1, model.l2)
     out[LOSS] = fit.loss
-    out[R2] = fit.score(X[rows], y[rows], given)
+    out[R2] = fit.score(own.X, own.y, given)
     out[INTERCEPT] = fit.intercept
     out[COEF : COEF + layout.p] = fit.coef
     counts[RANK] = UNKNOWN if fit.rank is None else fit.rank
     if model.se and fit.rank is not None and n > fit.rank + model.intercept:
-        estimates = estimate(problem, layout, model.robust)
+        estimates = estimate(problem, layout, Errors(model.robust))
         errors = np.where(estimates.identified, np.sqrt(estimates.covariance.diagonal()), np.nan)
         out[len(out) - len(errors) :] = errors
     return fit.converged

@@ -10,7 +10,8 @@ from fastreg._api.many.job import Job, Member, Tally, as_model, sorted_by
 from fastreg._api.many.stages import solve_all
 from fastreg._inputs.groups import as_labels, label_columns
 from fastreg._inputs.labels import require_same_rows
-from fastreg._inputs.stacks import as_stack, drops_missing
+from fastreg._inputs.missing import drops_missing
+from fastreg._inputs.stacks import as_stack
 from fastreg._kernels.jit.simd import LANES
 from fastreg._kernels.many.batch import Records
 from fastreg._kernels.many.groups import GroupSpace, fit_groups, locate

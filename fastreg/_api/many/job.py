@@ -8,14 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastreg import _checks as checks
+from fastreg._data.block import DROP_OR_IMPUTE
 from fastreg._inputs.distinct import MISSING
 from fastreg._inputs.groups import Labels, Sorted
 from fastreg._inputs.labels import Layout
 from fastreg._inputs.options import as_bounds
-from fastreg._inputs.stacks import DROP_OR_IMPUTE, Stack, is_whole
+from fastreg._inputs.stacks import Stack, is_whole
 from fastreg._kernels.many.batch import Records
 from fastreg._kernels.many.rows import Rows
-from fastreg._solvers.direct.sandwich import LEVERAGE_POWER
+from fastreg._solvers.variance.sandwich import LEVERAGE_POWER
 from fastreg._types import Array, Range
 
 

@@ -13,7 +13,8 @@ from fastreg._data.kinds import is_pandas, unwrapped
 from fastreg._inputs.distinct import MISSING
 from fastreg._inputs.groups import Labels, Sorted, as_labels, label_columns
 from fastreg._inputs.labels import require_same_rows
-from fastreg._inputs.stacks import as_series, drops_missing
+from fastreg._inputs.missing import drops_missing
+from fastreg._inputs.stacks import as_series
 from fastreg._inputs.times import Times, are_dates, as_times, is_duration
 from fastreg._kernels.many.ordering import find_starts
 from fastreg._kernels.many.windows import Windows

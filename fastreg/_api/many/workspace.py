@@ -21,7 +21,7 @@ from fastreg._kernels.rank import noise_of_spread
 from fastreg._kernels.small import lasso, workspace
 from fastreg._planning import tolerances
 from fastreg._planning.tolerances import EPS, ESTIMATE_MARGIN
-from fastreg._solvers.direct.sandwich import LEVERAGE_POWER
+from fastreg._solvers.variance.sandwich import LEVERAGE_POWER
 from fastreg._types import Array
 
 

@@ -78,6 +78,8 @@ def _as_fit(problem: SmallProblem, work: Array, fields: dict[str, Any]) -> Fit:
     coef.setflags(False)  # the flag `write`, which takes four times as long to pass by name
     fields["coef"] = coef
     fields["feature_names"] = problem.feature_names
+    fields["levels"] = problem.levels
+    fields["n_dropped"] = problem.n_dropped
     return quickly(Fit, fields)
 
 
@@ -174,11 +176,13 @@ def _by_active_set(problem: SmallProblem, work: Array, l1: float, l2: float) -> 
 
 
 def small_fit_of_each_target(
-    problem: SmallProblem, Y: Array, l1: Any, l2: Any, solver: Any, tol: Any
+    problem: SmallProblem, l1: Any, l2: Any, solver: Any, tol: Any
 ) -> Fit | None:
     """For a few targets, while that is quicker than the general route."""
     n = problem.n
     p = problem.p
+    Y = problem.targets
+    assert Y is not None
     if Y.shape[1] * (n * p * (p + 20) + costs.SMALL_CALL) > costs.SMALL_ON_ONE_THREAD:
         return None
     fits = []

@@ -70,6 +70,8 @@ def _as_path(problem: SmallProblem, coefs: Array, figures: Array) -> Path:
         "solver": "cd",
         "passes": 1,
         "feature_names": problem.feature_names,
+        "levels": problem.levels,
+        "n_dropped": problem.n_dropped,
         "route": ROUTES[Route.SMALL_ACTIVE_SET],
     }
     return quickly(Path, fields)

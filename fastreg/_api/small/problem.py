@@ -4,17 +4,19 @@ from typing import Any
 
 import numpy as np
 
-from fastreg._data.convert import real_array, rounding_of
-from fastreg._data.kinds import is_frame, is_series
-from fastreg._inputs.frames import read_frame
-from fastreg._inputs.labels import Layout, require_same_rows
+from fastreg._data.convert import rounding_of
+from fastreg._data.kinds import library_of
+from fastreg._data.mixed import Mixed
+from fastreg._inputs.frames import plain_numbers
+from fastreg._inputs.labels import Layout, as_names
 from fastreg._inputs.options import as_bounds, as_penalty_weights
+from fastreg._inputs.rows import Rows
 from fastreg._kernels.linalg.products import gram_workspace
 from fastreg._kernels.small import moments, workspace
 from fastreg._planning import costs
 from fastreg._planning.planner import may_be_small
 from fastreg._runtime import threads
-from fastreg._types import Array, Names
+from fastreg._types import Array, Levels, Names
 
 NUMBERS = (int, float, np.float64)  # the types that need no check but of their range
 NO_WEIGHTS = np.empty(0)
@@ -31,10 +33,13 @@ class SmallProblem:
     values: Array  # X, or its transpose unless `by_rows`
     by_rows: bool
     y: Array
+    targets: Array | None  # if there are several, of which y is the first
     weights: Array  # empty for none
     intercept: bool
     rounding: float  # the relative precision of the stored values
     feature_names: Names | None = None
+    levels: Levels | None = None
+    n_dropped = 0
     standardize = False
     columns = PLAIN_COLUMNS  # the penalty weights and bounds
     bounded = False
@@ -58,7 +63,7 @@ class SmallProblem:
             self.columns = np.array([[1.0], [bounds[0]], [bounds[1]]])
             self.bounded = True
             return
-        layout = Layout(self.p, True, self.feature_names)
+        layout = Layout(self.p, True, self.feature_names, levels=self.levels)
         self.columns = PLAIN_COLUMNS.repeat(self.p, axis=1)
         if penalty_weights is not None:
             given = as_penalty_weights(penalty_weights, layout)
@@ -92,10 +97,13 @@ class SmallProblem:
             threads.total(sum_rows, self.n, seconds, workspace=2 * gram_workspace(self.p))
 
 
-def small_problem(X: Any, y: Any, weights: Any, intercept: Any) -> SmallProblem | None:
-    """The problem, if it has one target, and its data are dense, small and plainly sound."""
+def small_problem(
+    X: Any, y: Any, weights: Any, intercept: Any, many: bool = False
+) -> SmallProblem | None:
+    """The problem, if its data are dense, small and plainly sound. `many` allows a 2-D y."""
     if type(X) is not np.ndarray:
-        return _from_frame(X, y, weights, intercept) if is_frame(X) else None
+        is_frame = type(X).__name__ == "DataFrame"
+        return _from_frame(X, y, weights, intercept, many) if is_frame else None
     if X.ndim != 2 or type(intercept) is not bool:
         return None
     if (rounding := _READ_IN_PLACE.get(X.dtype)) is None:
@@ -104,7 +112,8 @@ def small_problem(X: Any, y: Any, weights: Any, intercept: Any) -> SmallProblem 
         rounding = rounding_of(X.dtype)
         X = X.astype(float)
     n, p = X.shape
-    if not may_be_small(n, p) or (y := as_vector(y, n)) is None:
+    targets = y if many and type(y) is np.ndarray and y.ndim == 2 and y.size else None
+    if not may_be_small(n, p) or (y := as_vector(y if targets is None else y[:, 0], n)) is None:
         return None
     if (weights := NO_WEIGHTS if weights is None else as_vector(weights, n)) is None:
         return None
@@ -115,6 +124,7 @@ def small_problem(X: Any, y: Any, weights: Any, intercept: Any) -> SmallProblem 
     problem.by_rows = not flags.f_contiguous
     problem.values = (X if flags.c_contiguous else X.copy()) if problem.by_rows else X.T
     problem.y = y
+    problem.targets = targets
     problem.weights = weights
     problem.intercept = intercept
     problem.rounding = rounding
@@ -130,21 +140,51 @@ def as_vector(values: Any, n: int) -> Array | None:
     return values.astype(float) if values.dtype.kind in "fiub" else None
 
 
-def _from_frame(frame: Any, y: Any, weights: Any, intercept: Any) -> SmallProblem | None:
-    n, p = getattr(frame, "shape", (None, 0)) if hasattr(frame, "__array__") else (None, 0)
-    if type(n) is not int or not may_be_small(n, p) or getattr(y, "ndim", 1) != 1 or is_frame(y):
+def _from_frame(
+    frame: Any, y: Any, weights: Any, intercept: Any, many: bool
+) -> SmallProblem | None:
+    """For a frame of pandas or Polars that holds plain numbers, where microseconds count."""
+    library = library_of(frame)
+    if library not in ("pandas", "polars") or not may_be_small(*frame.shape):
         return None
-    if type(y) is not np.ndarray or weights is not None:
-        require_same_rows(X=frame, y=y, weights=weights)
-    X, names, rounding = read_frame(frame, "X")
-    if type(X) is not np.ndarray or (
-        rounding is not None and rounding.max() != rounding_of(X.dtype)
-    ):
+    index = frame.index if library == "pandas" else None
+    y = _values_in_order(y, index)
+    if weights is not None and (weights := _values_in_order(weights, index)) is None:
         return None
-    y = real_array(y, "y") if is_series(y) else y
-    weights = real_array(weights, "weights") if is_series(weights) else weights
-    if problem := small_problem(X, y, weights, intercept):
-        problem.feature_names = names
+    if y is None or (values := plain_numbers(frame)) is None:
+        return None
+    if problem := small_problem(values, y, weights, intercept, many):
+        problem.feature_names = as_names(frame.columns, "X")
+    return problem
+
+
+def _values_in_order(given: Any, index: Any) -> Array | None:
+    """Those of an array, or of a Series whose rows surely match this index of pandas."""
+    if type(given) is np.ndarray:
+        return given
+    if type(given).__name__ != "Series":
+        return None
+    library = library_of(given)
+    if library == "pandas" and index is not None:
+        is_plain = isinstance(given.dtype, np.dtype)
+        return given.to_numpy() if is_plain and index.equals(given.index) else None
+    return given.to_numpy() if library == "polars" else None
+
+
+def small_rows(rows: Rows, intercept: Any, many: bool = False) -> SmallProblem | None:
+    """The same for rows that have been read. A few dummies are quickest as plain columns."""
+    X = rows.X
+    layout = rows.layout
+    if type(X) is Mixed and X.n * X.p <= costs.SMALL_EPOCH_VALUES:
+        X = X.to_array()
+    if type(X) is not np.ndarray or layout.target_names:
+        return None
+    problem = small_problem(X, rows.y, rows.weights, intercept, many)
+    if problem is None or np.max(rows.rounding) != problem.rounding:
+        return None
+    problem.feature_names = layout.feature_names
+    problem.levels = layout.levels
+    problem.n_dropped = layout.n_dropped
     return problem
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg import lapack
 
-from fastreg._api.estimates import Estimates
+from fastreg._api.estimates import Estimates, classical_f
 from fastreg._api.small.fit import by_cholesky
 from fastreg._api.small.problem import SmallProblem
 from fastreg._kernels.rank import total_noise
@@ -11,7 +11,8 @@ from fastreg._kernels.small import workspace
 from fastreg._kernels.small.least_squares import covariance_of_estimates
 from fastreg._planning.planner import small_route
 from fastreg._planning.tolerances import GRAM_ERROR, TEN_DIGITS
-from fastreg._solvers.direct.identification import identified_terms
+from fastreg._solvers.variance.identification import Identification, identification
+from fastreg._solvers.variance.sampling import Sampling
 from fastreg._types import Array, filled
 
 
@@ -25,21 +26,31 @@ def small_estimates(problem: SmallProblem) -> Estimates | None:
     if fit is None or fit.rank is None or (dof := problem.rows - fit.rank - 1) < 1:
         return None
     covariance = np.empty((p + 1, p + 1))
+    about_centre = np.empty((p + 1, p + 1))
     scaled_gram = np.empty((p, p))
-    covariance_of_estimates(work, fit.loss / dof, covariance, scaled_gram)
+    covariance_of_estimates(work, fit.loss / dof, covariance, about_centre, scaled_gram)
     eigenvalues = lapack.dsyev(scaled_gram.T, 0)[0]  # without the vectors
     square = eigenvalues.item(-1) / eigenvalues.item(0)
     if not GRAM_ERROR * square < TEN_DIGITS:
         return None
-    identified = filled(p + 1, True, bool) if fit.rank == p else _identified(problem, work)
+    centre = work[workspace.CENTRE, :p].copy()
+    if fit.rank == p:
+        identified = filled(p + 1, True, bool)
+        sampling = Sampling(centre, about_centre)
+    else:
+        identified, null, null_noise = _identification(problem, work, centre)
+        sampling = Sampling(centre, about_centre, null=null, null_noise=null_noise)
     condition = square**0.5 if fit.rank == p else np.inf
-    return Estimates(fit, covariance, identified, problem.rows, dof, work.item(p, p), condition)
+    total = work.item(p, p)
+    overall = classical_f(total, fit.loss, fit.rank, dof)
+    return Estimates(
+        fit, covariance, sampling, identified, problem.rows, dof, total, condition, overall
+    )
 
 
-def _identified(problem: SmallProblem, work: Array) -> Array:
+def _identification(problem: SmallProblem, work: Array, centre: Array) -> Identification:
     p = problem.p
     null = np.empty((0, p)) if problem.null is None else problem.null
     sd = np.sqrt(work.diagonal()[:p])
-    centre = work[workspace.CENTRE, :p]
     noise = total_noise(sd, centre, p, problem.rounding, p**0.5, 0.0)  # type: ignore[arg-type]
-    return identified_terms(null, sd, centre, np.asarray(noise))
+    return identification(null, sd, centre, np.asarray(noise))

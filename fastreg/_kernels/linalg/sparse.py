@@ -5,7 +5,7 @@ import numpy as np
 from fastreg._kernels.jit.aligned import aligned_zeros
 from fastreg._kernels.jit.compile import kernel
 from fastreg._kernels.jit.simd import LANES, address_of, load, muladd, prefetch, splat, store
-from fastreg._kernels.linalg.storage import Compressed, add
+from fastreg._kernels.linalg.storage import Compressed, add, dot
 from fastreg._types import Array, Range
 
 
@@ -45,7 +45,7 @@ def nearest_before(X: Compressed, size: int) -> Array:
     for start in X.indptr:
         starts_a_major[start] = True
     nearest = np.full(size, -1)
-    before = -1
+    before = np.intp(-1)
     for at in range(np.uintp(X.indptr[-1])):
         index = X.indices[at]
         nearest[index] = max(nearest[index], -1 if starts_a_major[at] else before)
@@ -107,6 +107,20 @@ def sums(
 
 
 @kernel
+def group_sums(
+    X: Compressed, factors: Array, codes: Array, groups: Range, rows: Range, out: Array
+) -> None:
+    """Add `factors * [X, 1]` of each row of CSR to the row of `out` for each of its groups."""
+    for i in range(rows[0], rows[1]):
+        factor = factors[i] if len(factors) else 1.0
+        for kind in range(len(codes)):
+            if groups[0] <= codes[kind, i] < groups[1]:
+                sums = out[codes[kind, i] - groups[0]]
+                add(X, i, factor, sums)
+                sums[-1] += factor
+
+
+@kernel
 def add_outer_products(X: Compressed, majors: Range, weights: Array, out: Array) -> None:
     """Add the weighted outer product of each major with itself to the lower triangle of `out`."""
     for major in range(majors[0], majors[1]):
@@ -120,6 +134,14 @@ def add_outer_products(X: Compressed, majors: Range, weights: Array, out: Array)
             weighted = weight * data[a]
             for b in range(a + 1):
                 out[row, indices[b]] += weighted * data[b]
+
+
+@kernel
+def add_quadratic_forms(X: Compressed, A: Array, out: Array, majors: Range) -> None:
+    """`out[major] += X[major] @ A @ X[major]`"""
+    for major in range(majors[0], majors[1]):
+        for at in range(np.uintp(X.indptr[major]), np.uintp(X.indptr[major + 1])):
+            out[major] += X.data[at] * dot(X, major, A[X.indices[at]], -1)
 
 
 @kernel

@@ -180,11 +180,14 @@ def refine(
 
 
 @kernel
-def covariance_of_estimates(work: Array, variance: float, out: Array, scaled: Array) -> None:
+def covariance_of_estimates(
+    work: Array, variance: float, out: Array, about_centre: Array, scaled: Array
+) -> None:
     """`variance` times the inverse of the Gram matrix of `[1, X]`, after `from_moments`.
 
     With G that of X about its centre c, its blocks are `1 + c G⁻¹ c`, `-G⁻¹ c` and `G⁻¹`.
-    The lower triangle of `scaled` gets G at unit diagonal.
+    `about_centre` gets the same for `[X - c, 1]`, and the lower triangle of `scaled` gets G at
+    unit diagonal.
     """
     p = len(out) - 1
     w = parts(work, p)
@@ -203,4 +206,7 @@ def covariance_of_estimates(work: Array, variance: float, out: Array, scaled: Ar
         for j in range(i + 1):
             scaled[i, j] = work[i, j] * w.scale[i] * w.scale[j]
             out[1 + j, 1 + i] = out[1 + i, 1 + j]
+            about_centre[i, j] = about_centre[j, i] = out[1 + i, 1 + j]
         scaled[i, i] = 1.0
+        about_centre[i, p] = about_centre[p, i] = 0.0
+    about_centre[p, p] = variance

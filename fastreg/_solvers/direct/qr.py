@@ -56,15 +56,15 @@ def _solve_by_svd(factor: Factor, z: Array) -> Array:
 
 
 def accurate_factor(
-    problem: Problem, l2: float, target: int | None = None
+    problem: Problem, l2: float, target: int | None = None, most_error: float = TEN_DIGITS
 ) -> tuple[Factor, Array | None]:
-    """A factor good to ten digits unrefined; and if that took QR, the targets in its basis.
+    """A factor that is good enough unrefined; and if that took QR, the targets in its basis.
 
     It keeps the doubtful columns that `target` keeps, or by default those that any target does.
     """
     problem = problem.with_gram()
     factor = cholesky_factor(problem, l2)
-    if factor and is_accurate(problem, factor):
+    if factor and is_accurate(problem, factor, most_error):
         return factor, None
     return orthogonal_factor(problem, l2, target)
 

@@ -1,6 +1,7 @@
 """What a dependence among the columns means for a table of estimates."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,8 +14,14 @@ from fastreg._solvers.problem import Problem
 from fastreg._types import Array
 
 
-def identified_terms(null: Array, sd: Array, centre: Array, noise: Array) -> Array:
-    """For the intercept and each column: whether no row of `null` can change its coefficient.
+class Identification(NamedTuple):
+    identified: Array  # for the intercept and each column: whether the data determine it
+    null: Array | None = None  # as in `Sampling`
+    null_noise: Array | None = None
+
+
+def identification(null: Array, sd: Array, centre: Array, noise: Array) -> Identification:
+    """The rows of `null` span the dependences among the columns that are not constant.
 
     A constant column beside the intercept takes the blame alone, and leaves the intercept as it is.
     """
@@ -23,10 +30,14 @@ def identified_terms(null: Array, sd: Array, centre: Array, noise: Array) -> Arr
     identified[1:] = (sd > 0) & (sizes.sum(axis=0) == 0)
     # A dependence among centred columns involves the intercept too, unless their means obey it.
     identified[0] = not np.count_nonzero(np.abs(null @ centre) > CLEARLY * (sizes @ noise))
-    return identified
+    if identified.all():
+        return Identification(identified)
+    constant = np.flatnonzero(sd == 0)
+    null = np.vstack([null, constant[:, None] == np.arange(len(sd))])
+    return Identification(identified, null, CLEARLY**2 * (np.abs(null) @ noise))
 
 
-def identified_by(problem: Problem, factor: Factor) -> Array:
+def identified_by(problem: Problem, factor: Factor) -> Identification:
     """The same, for the dependence that a factor has found."""
     centred = problem.centred
     sd = centred.sd.copy()
@@ -34,10 +45,11 @@ def identified_by(problem: Problem, factor: Factor) -> Array:
     if dependence := factor.dependence:
         null = np.zeros((len(dependence.columns), problem.data.p))
         null[:, factor.basic] = -dependence.combination.T
-        null[np.arange(len(null)), dependence.columns] = dependence.combination.any(axis=0)
-        sd[dependence.columns] = 0.0  # one that depends on no others is constant
+        has_others = dependence.combination.any(axis=0)
+        null[np.arange(len(null)), dependence.columns] = has_others
+        sd[dependence.columns[~has_others]] = 0.0  # one that depends on no others is constant
     noise = Noise.of(problem, centred, problem.ridge(0), factor.largest).total
-    return identified_terms(null, sd, centred.centre, noise)
+    return identification(null, sd, centred.centre, noise)
 
 
 def spans_constant(problem: Problem, factor: Factor) -> bool:
