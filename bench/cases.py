@@ -17,6 +17,7 @@ from . import problems
 
 TINY, SMALL, MEDIUM, LARGE, BROAD = (30, 3), (1000, 10), (20_000, 40), (200_000, 60), (6000, 500)
 TALL, WIDE, SPARSE = (TINY, MEDIUM, LARGE), ((60, 400), (300, 8000)), ((300, 600), (5000, 20_000))
+PANEL = (3000, 3), (300_000, 4)
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,8 @@ def problem(shape, data):
         X, y = problems.one_hot(*shape, true=40)
         return X.tocsc(), y
     X, y = problems.dense(*shape, true=40)
+    if data == "table":
+        return problems.table(X, y)
     if data == "frame":
         return import_module("pandas").DataFrame(X), y
     if data == "dask":
@@ -54,6 +57,21 @@ def problem(shape, data):
 
 def call(name, **options):
     return lambda X, y: partial(getattr(fastreg, name), X, y, **options)
+
+
+def numbers_of_table(name, **options):
+    """An option that is a list names columns of labels."""
+
+    def prepare(X, y):
+        given = {key: X[value] if type(value) is list else value for key, value in options.items()}
+        return call(name, missing="drop", **given)(X.select_dtypes("number"), y)
+
+    return prepare
+
+
+def with_categories(name, **options):
+    kinds = {"firm": "category", "year": "category"}
+    return lambda X, y: call(name, missing="drop", **options)(X.astype(kinds), y)
 
 
 def baseline(name):
@@ -286,6 +304,15 @@ CASES = {
     "moments": Case(lambda X, y: lambda: fastreg.Moments().update(X, y).fit()),
     "predict": Case(lambda X, y: partial(fastreg.fit(X, y).predict, X)),
     "summary": Case(call("summary", robust=True)),
+    "small_frame": Case(call("fit"), (TINY, SMALL), "frame"),
+    "dropped_rows": Case(numbers_of_table("fit"), PANEL, "table"),
+    "clusters": Case(numbers_of_table("summary", cluster=["firm", "year"]), PANEL, "table"),
+    "effects": Case(
+        numbers_of_table("summary", absorb=["firm", "year"], cluster=["firm"]), PANEL, "table"
+    ),
+    "newey_west": Case(numbers_of_table("summary", lags=4), PANEL, "table"),
+    "categories_ridge": Case(with_categories("fit", l2=1e-3), PANEL, "table"),
+    "categories_lasso": Case(with_categories("fit", l1=1e-3), PANEL, "table"),
     **{
         name: Case(estimator(name), (SMALL, MEDIUM))
         for name in ("LinearRegression", "Ridge", "RidgeCV", "Lasso", "LassoCV")

@@ -29,6 +29,19 @@ def one_hot(n=300_000, p=5000, factors=10, true=200, seed=0):
     return with_target(X, true, rng)
 
 
+def table(X, y, seed=0):
+    """A frame of these columns with a few gaps, and text that names each row's firm and year."""
+    import pandas as pd
+
+    rng, n = np.random.default_rng(seed), len(y)
+    frame = pd.DataFrame(np.where(rng.random(X.shape) < 0.005, np.nan, X))
+    for name, count in (("firm", n // 100), ("year", 20)):
+        codes = rng.integers(0, count, n)
+        frame[name] = np.array([f"{name} {code}" for code in range(count)], object)[codes]
+        y = y + rng.standard_normal(count)[codes]
+    return frame, y
+
+
 def with_target(X, true, rng):
     n, p = X.shape
     coef = np.zeros(p)

@@ -209,7 +209,12 @@ def predictions(
     y = real_array(y, "y")
     names = fit.feature_names
     dots: dict[str, Any] = {"s": 12, "alpha": 0.6 if len(y) < 2000 else 0.1, "linewidths": 0}
-    if column is not None or len(fit.coef) <= 2:
+    if fit.levels:  # only a numeric column can be the axis
+        names = (
+            () if column is None else (names[column] if names and type(column) is int else column,)
+        )
+        column = None if column is None else 0
+    if column is not None or (len(fit.coef) <= 2 and not fit.levels):
         values = real_array(read_features(X, names).values, "X")
         varying = np.flatnonzero(values.min(axis=0) != values.max(axis=0))
         at: Any = names.index(column) if names and column in names else column

@@ -152,7 +152,7 @@ def test_values_that_are_not_finite(form, bad, shape):
                 fastreg.fit(form(A), b, **options)
         with pytest.raises(ValueError, match=message):
             fastreg.loss_and_gradient(form(A), b, np.zeros(shape[1]))
-    with pytest.raises(ValueError, match="X contains NaN"):
+    with pytest.raises(ValueError, match=f"X contains {what}"):
         np.asarray(fastreg.fit(X, y, l1=1e3).predict(form(spoiled_X)))
 
 

@@ -71,7 +71,17 @@ def test_labels_of_every_kind():
     wider = frame.astype({"firm": pd.CategoricalDtype(["unused", *frame.firm.unique()])})
     as_polars = pl.from_pandas(frame)
     declared = as_polars.cast({"firm": pl.Categorical})
-    for labels in (frame, dates, wider, as_polars, declared, as_polars.to_arrow(), frame.values):
+    odd = frame.assign(firm=[f"é\0{code}" for code in firm], year=["x" * 9 * k + "!" for k in year])
+    for labels in (
+        frame,
+        odd,
+        dates,
+        wider,
+        as_polars,
+        declared,
+        as_polars.to_arrow(),
+        frame.values,
+    ):
         assert_allclose(fastreg.summary(X, y, cluster=labels, absorb=labels).se, want)
 
 
@@ -317,3 +327,13 @@ def test_errors_of_tests_and_predictions():
             table.f_test(restrictions, value)
     with pytest.raises(ValueError, match="Absorbed effects have no standard errors"):
         fastreg.summary(X, y, absorb=firm).predict(X)
+
+
+def test_tens_of_thousands_of_levels():
+    rng = np.random.default_rng(0)
+    effects = [rng.integers(0, size, 40_000).repeat(2) for size in (9000, 5000, 7)]
+    within = (rng.normal(size=(40_000, 1, 2)) * np.array([[1], [-1]])).reshape(-1, 2)
+    data = within + sum(rng.normal(size=(9000, 2))[codes] for codes in effects)
+    table = fastreg.summary(data[:, 0], data[:, 1], absorb=effects, robust="HC0")
+    want = sm.OLS(within[:, 1], within[:, 0]).fit(cov_type="HC0")
+    assert_allclose([table.coef, table.se], [want.params, want.bse], rtol=1e-10)

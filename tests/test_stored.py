@@ -29,6 +29,9 @@ def test_moments_fits_and_cross_validation():
 def test_summaries_paths_and_histories():
     stored = load("stored_format_1_more.pickle")
     assert repr(stored["summary"]) == repr(fastreg.summary(X, y, robust=True))
+    old, new = stored["summary"], fastreg.summary(X, y, robust=True)
+    assert_allclose(old.predict(X).to_frame(), new.predict(X).to_frame())
+    assert (old.n_dropped, old.n_clusters, old.fit.levels) == (0, None, None)
     assert_allclose(stored["path"][2].coef, fastreg.path(X, np.c_[y, -y], n_penalties=3).coef[2])
     assert stored["history"].history.coef.shape == (3, 2)
 

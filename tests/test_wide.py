@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from helpers import assert_near, peak_bytes, problem, reference
+from scipy.sparse.linalg import lsqr
 
 import fastreg
 
@@ -127,3 +128,11 @@ def test_sparse_data_with_a_repeated_row_stay_sparse(call):
     X = sp.random_array((200, 60_000), density=0.002, format="csr", rng=0)[np.r_[1, 1:200]]
     y = np.sin(np.arange(200))
     assert peak_bytes(lambda: call(X, y)) < 8 * 200 * 60_000 / 4
+
+
+def test_dual_steps_on_tens_of_thousands_of_rows():
+    X = sp.random_array((40_000, 60_000), density=1e-4, format="csr", rng=0)
+    y = np.random.default_rng(0).normal(size=40_000)
+    fit = fastreg.fit(X, y, l2=1e-4, intercept=False)
+    assert fit.route.startswith("conjugate gradients on the row Gram matrix") and fit.n_iter < 40
+    assert_near(fit.coef, lsqr(X, y, damp=2.0, atol=1e-14, btol=1e-14)[0], 1e-7)

@@ -11,8 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastreg._data.block import Block
-from fastreg._data.convert import as_matrix, as_weights, real_array
-from fastreg._data.dense import Dense
+from fastreg._data.convert import as_dense, as_matrix, as_weights, real_array
 from fastreg._data.factors import Factors
 from fastreg._data.kinds import is_dask, is_mapped
 from fastreg._data.on_disk import LazyRows, in_chunks
@@ -143,8 +142,7 @@ def _sliceable(X: Any) -> Any:
 
 
 def _less(values: Any, codes: Array, effects: Array) -> Array:
-    X = as_matrix(values)
-    X = X if isinstance(X, Dense) else Dense(X.to_array())
+    X = as_dense(values)
     codes = frozen(np.ascontiguousarray(codes))
     out = np.empty((X.p, X.n))
     threads.run(

@@ -22,7 +22,7 @@ from fastreg._solvers.problem import Problem, SolverOptions
 from fastreg._solvers.solution import Solution, Status
 from fastreg._solvers.variance.identification import identified_by, spans_constant
 from fastreg._solvers.variance.robust import Errors, Fitted, robust_sampling
-from fastreg._solvers.variance.sampling import Sampling
+from fastreg._solvers.variance.sampling import Sampling, f_statistic
 from fastreg._types import Array, dot
 from fastreg.results import Fit
 
@@ -142,12 +142,13 @@ def _robust_f(problem: Problem, sampling: Sampling, has_constant: bool) -> tuple
     whitening = sampling.whitening
     assert whitening is not None
     theta = whitening @ problem.centred.xy[0]
-    directions = np.eye(len(whitening))
+    covariance = np.asarray(sampling.scatter)[:-1, :-1]
     if has_constant:
         constant = whitening @ problem.statistics.mean[: problem.data.p]
-        directions = np.linalg.qr(constant[:, None], mode="complete")[0].T[1:]
-    padded = np.pad(directions, ((0, 0), (0, 1)))
-    return sampling.wald_of_orthonormal(padded, directions @ theta), len(directions)
+        others = np.linalg.qr(constant[:, None], mode="complete")[0].T[1:]
+        theta = others @ theta
+        covariance = others @ covariance @ others.T
+    return f_statistic(theta, covariance) if sampling.lone is None else np.nan, len(theta)
 
 
 def _condition(factor: Factor, p: int) -> float:

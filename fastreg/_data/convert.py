@@ -135,6 +135,10 @@ def as_matrix(X: Any) -> Matrix:
         return X
     if is_sparse(X):
         return _as_sparse(X)
+    return as_dense(X)
+
+
+def as_dense(X: Any) -> Dense:
     array = real_array(X, "X")
     require_matrix(array.shape)
     return Dense(

@@ -10,7 +10,7 @@ from fastreg._data.evaluation import Evaluation, Point, PreciseEvaluation
 from fastreg._data.matrix import ColumnStore, Matrix, Stored, is_non_finite
 from fastreg._data.statistics import Statistics
 from fastreg._kernels import gradient, levels, precise_gradient
-from fastreg._kernels.jit.aligned import round_up
+from fastreg._kernels.jit.aligned import lane_zeros, round_up
 from fastreg._kernels.jit.simd import LANES
 from fastreg._kernels.linalg import matvec, pack
 from fastreg._kernels.linalg.pack import Operand
@@ -119,19 +119,26 @@ class Dense(Matrix):
 
     def group_sums(self, codes: Array, groups: Range, factors: Array, centre: Array) -> Array:
         count = groups[1] - groups[0]
-        padded = round_up(self.p + 1, LANES)  # whole vectors are quicker, while they stay in cache
-        width = padded if count * padded <= 4 * costs.CACHED_VALUES else self.p + 1
-        data = self.values, self.by_rows, frozen(centre), frozen(factors), frozen(codes), groups
+        padded = round_up(self.p + 1, LANES)
+        stride = padded if count * padded <= 4 * costs.CACHED_VALUES else self.p + 1
+        copies = 4 if count * padded <= PIECE else 1
+        layout = levels.Groups(groups[0], count, stride, copies)
+        size = (count + 1) * copies * stride
+        rows = self.scaled_rows(centre, factors)
 
         def part(start: int, stop: int) -> Array:
-            out = np.zeros((count + 1, width))
-            levels.group_sums(*data, (start, stop), out)
+            out = lane_zeros((size // LANES + 2,)).ravel()
+            levels.group_sums(rows, frozen(codes), layout, (start, stop), out)
             return out
 
         # Each thread must add a table of its own, which counts against using it.
-        seconds = self.pass_seconds + costs.SPARSE_ENTRY * (codes.size - 2 * count * width)
-        sums = threads.total(part, self.n, seconds, workspace=2 * count * width)
-        return sums[:count, : self.p + 1]
+        seconds = self.pass_seconds + costs.SPARSE_ENTRY * (2 * codes.size - 2 * size)
+        table = threads.total(part, self.n, seconds, workspace=2 * size)[:size]
+        sums = table.reshape(count + 1, copies, stride)[:count, :, : self.p + 1]
+        return np.asarray(sums.sum(axis=1) if copies > 1 else sums[:, 0])
+
+    def scaled_rows(self, centre: Array, factors: Array) -> levels.ScaledRows:
+        return levels.ScaledRows(self.values, self.by_rows, frozen(centre), frozen(factors))
 
     def evaluate(self, y: Array, weights: Array, centre: Array, point: Point) -> Evaluation:
         data = self.fused_operand(y, weights, centre)

@@ -48,6 +48,7 @@ class InMemory(Source):
             random_access=True,
             in_memory=not self._mapped,
             sparse=X.sparse,
+            coded=X.coded,
             by_rows=X.by_rows,
             weighted=self._weights is not None,
             row_pairs=lambda: X.row_pairs,
@@ -114,10 +115,7 @@ class InMemory(Source):
 
     def normal_blocks(self, intercept: bool) -> NormalBlocks:
         self.count_pass()
-        X = self._block.X
-        shares = self._block.row_weights() / self.weight
-        columns = X.as_sparse().stored_by_columns(intercept)
-        return normal_blocks(columns, X.disjoint_run, shares, intercept)
+        return normal_blocks(self._block, self.statistics(), intercept)
 
     def sparse_gram(self, intercept: bool) -> SparseGram:
         self.count_pass()

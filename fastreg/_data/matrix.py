@@ -32,6 +32,7 @@ class Stored(NamedTuple):
 
 class Matrix(ABC):
     sparse: ClassVar[bool]  # whether its costs follow the non-zeros. Only the planner should ask.
+    coded: ClassVar[bool] = False  # whether it holds dummies as codes. The same goes for this.
     slices_are_views: ClassVar[bool] = False  # whether a slice of its rows costs nothing
     n: int
     p: int

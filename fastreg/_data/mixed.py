@@ -26,6 +26,7 @@ from fastreg._types import NONE, Array, Operator, Range, frozen, row_dots
 @dataclass(eq=False)
 class Mixed(Matrix):
     sparse = True
+    coded = True
 
     numbers: Dense
     numeric: Array  # the places of those among all the columns, in ascending order
@@ -166,7 +167,11 @@ class Mixed(Matrix):
         return np.asarray(out)
 
     def group_sums(self, codes: Array, groups: Range, factors: Array, centre: Array) -> Array:
-        return self.as_sparse().group_sums(codes, groups, factors, centre)
+        of_numbers = self.numbers.group_sums(codes, groups, factors, centre[self.numeric])
+        sums = np.outer(of_numbers[:, -1], np.append(-centre, 1.0))
+        sums[:, self.numeric] = of_numbers[:, :-1]
+        levels.add_to_groups(self.codes, frozen(factors), frozen(codes), groups, sums)
+        return sums
 
     def evaluate_precisely(
         self, y: Array, weights: Array, centre: Array, point: Point
@@ -238,6 +243,17 @@ class Mixed(Matrix):
     def take_rows(self, rows: Array | slice) -> "Mixed":
         codes = self.codes[:, rows].copy() if isinstance(rows, slice) else self.codes.take(rows, 1)
         return Mixed(self.numbers.take_rows(rows), self.numeric, codes, self.spans, self.p)
+
+    def without_factor(self, factor: int) -> "Mixed":
+        """Less the columns of one factor, none of which may be numeric."""
+        gone = self.spans[factor]
+        width = gone.stop - gone.start
+        codes = np.delete(self.codes, factor, axis=0)
+        later = codes[factor:]
+        np.subtract(later, width, out=later, where=later >= 0)
+        moved = [slice(span.start - width, span.stop - width) for span in self.spans[factor + 1 :]]
+        numeric = self.numeric - width * (self.numeric >= gone.stop)
+        return Mixed(self.numbers, numeric, codes, self.spans[:factor] + moved, self.p - width)
 
     def take_columns(self, columns: Array) -> Sparse:
         return self.as_sparse().take_columns(columns)

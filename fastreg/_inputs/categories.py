@@ -9,9 +9,10 @@ from fastreg._data.block import DROP_OR_IMPUTE
 from fastreg._data.dense import Dense
 from fastreg._data.kinds import is_sparse, library_of
 from fastreg._data.mixed import Mixed
-from fastreg._inputs.distinct import MISSING, distinct, without_missing
+from fastreg._inputs.distinct import ALL_ROWS, MISSING, distinct, recoded, without_missing
 from fastreg._inputs.labels import as_names
-from fastreg._types import Array, Levels, Names
+from fastreg._kernels import levels as kernels
+from fastreg._types import Array, Levels, Names, frozen
 
 
 class Category(NamedTuple):
@@ -24,19 +25,28 @@ class Category(NamedTuple):
     def gaps(self) -> Array:
         return np.asarray(self.codes == MISSING)
 
+    @property
+    def has_gaps(self) -> bool:
+        return bool(self.codes.min(initial=0) < 0)
+
     def require_whole(self, name: str) -> None:
-        if len(self.codes) and self.codes.min() == MISSING:
+        if self.has_gaps:
             row = self.gaps.argmax()
             raise ValueError(f"{name} has a missing value, first in row {row}. {DROP_OR_IMPUTE}")
 
     def on_rows(self, rows: Array | None) -> "Category":
         """These rows, or all, with only the levels that occur. None of them may be missing."""
-        codes = self.codes if rows is None else self.codes.take(rows)
-        occurs = np.zeros(len(self.levels), bool)
-        occurs[codes] = True
-        if occurs.all():
-            return Category(self.levels, codes)
-        return Category(self.levels[occurs], (np.cumsum(occurs, dtype=np.int32) - 1).take(codes))
+        occurs = self.members(rows) >= 0
+        if rows is None and occurs.all():
+            return self
+        return Category(self.levels[occurs], recoded(self.codes, np.cumsum(occurs) - 1, rows))
+
+    def members(self, rows: Array | None = None) -> Array:
+        """A row of each level, or a negative number if it has none."""
+        members = np.full(len(self.levels) + 1, MISSING)
+        if rows is None or len(rows):
+            kernels.find_members(frozen(self.codes), ALL_ROWS if rows is None else rows, members)
+        return members[:-1]
 
 
 def is_declared(column: Any) -> bool:
@@ -59,18 +69,19 @@ def as_category(column: Any) -> Category:
 
 
 def _of_polars(column: Any) -> Category:
-    codes = column.to_physical().cast(int).fill_null(MISSING).to_numpy()
+    physical = column.to_physical()
+    codes = (physical.cast(int).fill_null(MISSING) if column.has_nulls() else physical).to_numpy()
     if type(column.dtype).__name__ == "Enum":
         return Category(column.dtype.categories.to_numpy(), codes)
     # A Categorical declares no order, and may share its numbers with other columns.
-    member = np.full(codes.max(initial=MISSING) + 2, MISSING)
-    member[codes] = np.arange(len(codes))
-    used = np.flatnonzero(member[:-1] >= 0)
-    levels = column.gather(member[used]).to_numpy()
-    order = np.argsort(levels)
-    place = np.full(len(member), MISSING, np.int32)
+    numbered = Category(np.empty(int(codes.max(initial=0)) + 1), codes)
+    members = numbered.members()
+    used = np.flatnonzero(members >= 0)
+    levels = column.gather(members[used]).to_list()
+    order = sorted(range(len(levels)), key=levels.__getitem__)
+    place = np.full(len(members), MISSING)
     place[used[order]] = np.arange(len(order))
-    return Category(levels[order], place.take(codes))
+    return Category(np.array(levels, object)[order], recoded(codes, place))
 
 
 def _of_arrow(column: Any) -> Category:
@@ -116,7 +127,7 @@ def as_known_levels(category: Category, known: tuple[Any, ...], column: Any) -> 
     place |= {level: at for at, level in enumerate(known)}
     levels = category.levels.tolist()
     places = [place.get(level, place.get(str(level), len(known))) for level in levels]
-    codes = np.array([*places, MISSING], np.int32).take(category.codes)
+    codes = recoded(category.codes, places)
     if (is_unseen := codes == len(known)).any():
         unseen = category.levels[np.unique(category.codes[is_unseen])[:10]].tolist()
         raise ValueError(
@@ -138,10 +149,10 @@ def encode(
     numeric = np.array([place[name] for name in columns if name not in categories], np.intp)
     codes = np.empty((len(categories), numbers.shape[0]), np.int32)
     spans: list[slice] = []
-    for name, (levels, own) in categories.items():
-        places = [place.get(dummy_name(name, level), MISSING) for level in levels.tolist()]
+    for name, category in categories.items():
+        places = [place.get(dummy_name(name, level), MISSING) for level in category.levels.tolist()]
         if max(places, default=MISSING) >= 0:
-            np.array([*places, MISSING], np.int32).take(own, out=codes[len(spans)], mode="wrap")
+            recoded(category.codes, places, out=codes[len(spans)])
             spans.append(slice(min(at for at in places if at >= 0), max(places) + 1))
     if not spans:
         return numbers, numeric

@@ -4,15 +4,20 @@ This can take longer than all the fits of a panel, so each library's column goes
 """
 
 import sys
+from itertools import count
 from typing import Any
 
 import numpy as np
 
 from fastreg._data.kinds import library_of
-from fastreg._kernels.many.ordering import number_distinct
+from fastreg._kernels.levels import recode
+from fastreg._kernels.many.ordering import number_distinct, split_text
 from fastreg._types import Array, frozen
 
 MISSING = -1  # the code of a row with no label
+LONGEST_TEXT = 64  # bytes, past which a copy at a fixed width would be too large
+SAMPLE = 500  # labels, which show whether equal ones are one object
+ALL_ROWS = np.empty(0, np.intp)  # how a kernel is told to take every row
 
 
 def distinct(column: Any) -> tuple[Array, Array]:
@@ -32,13 +37,13 @@ def by_bytes(column: Array) -> tuple[Array, Array]:
     """A row of each distinct item, and the codes, for a dtype whose width is fixed."""
     kind = column.dtype.kind
     keys = column.astype(float) + 0.0 if kind == "f" else column  # which turns -0.0 into 0.0
-    if keys.itemsize % 4:
-        keys = keys.astype(f"S{keys.itemsize // 4 * 4 + 4}" if kind == "S" else np.int32)
-    words = np.ascontiguousarray(keys).view(np.uint32).reshape(len(keys), keys.itemsize // 4)
-    codes = np.empty(len(keys), np.intp)
+    if keys.itemsize % 8:
+        padded = -(-keys.itemsize // 8) * 8
+        keys = keys.astype({"S": f"S{padded}", "U": f"U{padded // 4}"}.get(kind, np.int64))
+    words = np.ascontiguousarray(keys).view(np.uint64).reshape(len(keys), keys.itemsize // 8)
+    codes = np.empty(len(keys), np.int32)
     firsts = np.empty(len(keys), np.intp)
-    count = number_distinct(frozen(words), len(keys).bit_length() + 1, codes, firsts)
-    return firsts[:count], codes
+    return firsts[: number_distinct(frozen(words), codes, firsts)], codes
 
 
 def _of_array(column: Array) -> tuple[Array, Array]:
@@ -48,15 +53,49 @@ def _of_array(column: Array) -> tuple[Array, Array]:
         return without_missing(values, codes, values == values)
     # Equal labels are mostly one object, so addresses leave few for Python to compare.
     column = column.astype(object, copy=False)
+    sample = column[:: len(column) // SAMPLE + 1].tolist()
+    if len(set(map(id, sample))) == len(sample) > len(set(sample)):  # but not in this column
+        items = column.tolist()
+        if (text := _as_bytes(items)) is None:
+            return _of_objects(items)
+        firsts, codes = by_bytes(text)
+        return column[firsts], codes
     firsts, codes = by_bytes(np.frombuffer(column.tobytes(), np.uintp))
-    items = column[firsts].tolist()
-    code_of: dict[Any, int] = {}
-    merged = np.array([code_of.setdefault(item, len(code_of)) for item in items], np.intp)
-    values = np.fromiter(code_of, object, len(code_of))
-    codes = codes if len(values) == len(items) else merged.take(codes)
-    if set(map(type, code_of)) == {str}:
-        return values, codes
-    return without_missing(values, codes, np.fromiter(map(is_present, code_of), bool))
+    values, table = _of_objects(column[firsts].tolist())
+    return values, codes if len(values) == len(table) else recoded(codes, table)
+
+
+def _as_bytes(items: list[Any]) -> Array | None:
+    """Short text at a fixed width, or None. This takes a fifth of the time of a dict."""
+    try:
+        joined = np.frombuffer(("\0".join(items) + "\0").encode(), np.uint8)
+    except (TypeError, UnicodeError):
+        return None
+    ends = np.flatnonzero(joined == 0)
+    width = -(-int(np.diff(ends, prepend=-1).max()) // 8) * 8
+    if len(ends) != len(items) or width > LONGEST_TEXT:
+        return None
+    rows = np.zeros((len(items), width), np.uint8)
+    split_text(joined, rows)
+    return rows.view(f"S{width}")[:, 0]
+
+
+def _of_objects(items: list[Any]) -> tuple[Array, Array]:
+    code_of = dict(zip(dict.fromkeys(items), count()))
+    is_kept = [type(item) is str or is_present(item) for item in code_of]
+    return without_missing(
+        np.fromiter(code_of, object, len(code_of)),
+        np.fromiter(map(code_of.__getitem__, items), np.int32, len(items)),
+        np.array(is_kept, bool),
+    )
+
+
+def recoded(codes: Array, table: Any, rows: Array | None = None, out: Array | None = None) -> Array:
+    """`table[codes[rows]]` as int32, in which a missing code stays so."""
+    out = np.empty(len(codes if rows is None else rows), np.int32) if out is None else out
+    table = np.append(table, MISSING).astype(np.int32)
+    recode(frozen(codes), ALL_ROWS if rows is None else rows, table, out)
+    return out
 
 
 def is_present(item: Any) -> bool:
@@ -90,4 +129,4 @@ def without_missing(values: Array, codes: Array, is_kept: Array) -> tuple[Array,
     if is_kept.all():
         return values, codes
     new_codes = np.where(is_kept, np.cumsum(is_kept) - 1, MISSING)
-    return values[is_kept], np.append(new_codes, MISSING).take(codes)
+    return values[is_kept], recoded(codes, new_codes)

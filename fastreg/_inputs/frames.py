@@ -198,6 +198,8 @@ def _narwhals_numbers(column: Any, name: str) -> Array:
         column = column.cast(nw.Float64)
     elif not (dtype.is_numeric() or dtype in (nw.Boolean, nw.Object, nw.Unknown)):
         raise _not_numbers(column, name)
+    elif dtype.is_float() and column.null_count():  # Polars' own conversion is eight times slower
+        column = column.fill_null(np.nan)
     # A cast would refuse the integers of Arrow beyond 2**53, such as times in nanoseconds.
     return _as_numbers(column, name)
 

@@ -56,10 +56,29 @@ def as_labels(given: Any, n: int, name: str, like: Names = ()) -> Labels:
     return Labels(*(parts[0] if len(parts) == 1 else _combined(parts)), names)
 
 
-def read_labels(given: Any, n: int, name: str) -> dict[Any, Category]:
-    """Each column of labels by its own name, or else by `name`. Its levels are not sorted."""
+def read_labels(
+    given: Any, n: int, name: str, seen: dict[Any, tuple[Any, Category]] | None = None
+) -> dict[Any, Category]:
+    """Each column of labels by its own name, or else by `name`. Its levels are not sorted.
+
+    `seen` remembers the columns of earlier calls, since effects are often the clusters too.
+    """
+    seen = {} if seen is None else seen
     columns = _whole_columns(given, n, name)
-    return dict(zip(_names(given, columns, name), map(as_category, columns), strict=True))
+    names = _names(given, columns, name)
+    for own, column in zip(names, columns, strict=True):
+        if own not in seen or not _are_same(seen[own][0], column):
+            seen[own] = column, as_category(column)
+    return {own: seen[own][1] for own in names}
+
+
+def _are_same(column: Any, other: Any) -> bool:
+    """Whether two columns plainly hold the same labels. Objects are compared by their addresses."""
+    if type(column) is not type(other) or getattr(column, "dtype", 0) != getattr(other, "dtype", 0):
+        return False
+    if isinstance(getattr(column, "dtype", None), np.dtype):
+        return np.asarray(column).tobytes() == np.asarray(other).tobytes()
+    return bool(getattr(column, "array", column).equals(getattr(other, "array", other)))
 
 
 def _whole_columns(given: Any, n: int, name: str) -> list[Any]:

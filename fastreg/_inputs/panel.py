@@ -45,8 +45,9 @@ def robust_kind(robust: Any, cluster: Any, lags: Any) -> str | None:
 def read_panel(given: Given, robust: str | None, cluster: Any, lags: Any, absorb: Any) -> Panel:
     """This leaves out of `given` the rows that lack a label, a weight or company in a level."""
     lags = checks.optional_count(lags, "lags")
-    ways = _labels(given, cluster, "cluster")
-    absorbed = _labels(given, absorb, "absorb")
+    seen: dict[Any, Any] = {}
+    ways = _labels(given, cluster, "cluster", seen)
+    absorbed = _labels(given, absorb, "absorb", seen)
     if len(ways) > MOST_WAYS:
         raise ValueError(f"cluster takes one column of labels or two, but it has {len(ways)}.")
     if len(absorbed) > 1 and LEVERAGE_POWER[robust or "HC0"]:
@@ -74,10 +75,10 @@ def read_panel(given: Given, robust: str | None, cluster: Any, lags: Any, absorb
     )
 
 
-def _labels(given: Given, value: Any, option: str) -> dict[Any, Category]:
+def _labels(given: Given, value: Any, option: str, seen: dict[Any, Any]) -> dict[Any, Category]:
     if value is None:
         return {}
-    labels = read_labels(unmasked(value) if given.drops else value, given.n, option)
+    labels = read_labels(unmasked(value) if given.drops else value, given.n, option, seen)
     for name, column in labels.items():
         given.check_labels(column, option if name == option else f"Column {name!r} of {option}")
     return labels

@@ -81,10 +81,10 @@ class Given:
 
     def check_labels(self, labels: Category, name: str) -> None:
         """Drop the rows that lack a label, or refuse them."""
-        if self.drops:
-            self.drop_gaps(labels.gaps)
-        else:
+        if not self.drops:
             labels.require_whole(name)
+        elif labels.has_gaps:
+            self.drop_gaps(labels.gaps)
 
     def find_all_gaps(self) -> None:
         """Drop the rows that lack a number. If none may be dropped, refuse them."""

@@ -15,6 +15,7 @@ from fastreg._data.kinds import (
     is_on_disk,
     is_series,
     is_sparse,
+    library_of,
     unwrapped,
 )
 from fastreg._data.on_disk import LazyRows, opened
@@ -123,6 +124,8 @@ def read_per_row(value: Any, name: str, lazy: bool, columns: Names | None = None
     value = unwrapped(value)
     if lazy and is_dask(value):
         return Table(row_chunked(value))
+    if library_of(value) == "polars" and is_series(value) and value.has_nulls():
+        return Table(read_frame(value.to_frame(), name).values[:, 0])
     if is_frame(value):
         table = read_frame(value, name, columns)
         return table._replace(values=real_array(table.values, name))

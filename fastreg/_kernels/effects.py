@@ -15,8 +15,14 @@ BLOCK = 64  # rows that are packed at a time
 def totals(codes: Array, weights: Array, size: int) -> Array:
     """The weight of each level. Empty weights are ones."""
     out = np.zeros(size)
+    counts = np.zeros(size, np.intp)  # in sorted rows, a sum of floats waits four times as long
     for i in range(len(codes)):
-        out[np.uintp(codes[i])] += weights[i] if len(weights) else 1.0
+        if len(weights):
+            out[np.uintp(codes[i])] += weights[i]
+        else:
+            counts[np.uintp(codes[i])] += 1
+    for level in range(size):
+        out[level] += counts[level]
     return out
 
 

@@ -58,7 +58,9 @@ UNSCALED_CG_PASSES = 500  # the same where they must end at minimum norm, and so
 MOST_SHIFTED_STEPS = 2000  # each keeps a vector, and they end in a decomposition of this size
 MOST_EXTRA_SOLVES = 4  # by conjugate gradients, one for each column that is set apart
 STEP_ON_SPARSE_GRAM = 0.14  # passes, for a step of conjugate gradients on a sparse Gram matrix
+SPARSE_GRAM_OF_CODES = 15  # passes over codes, to expand them and form that matrix
 ELIMINATION_PASSES = 30  # to split dummies into blocks, to check dependences and to refine
+CODED_ELIMINATION_PASSES = 10  # the same where they are held as codes
 FLOAT32_GRAM_FROM = 256  # columns for each target, from which it repays two more passes
 SAMPLED_FLOAT32_FROM = 96  # the same where a sample of rows shows that one pass will do
 INT16_GRAM_FROM = 320  # the same for 16-bit integers, which need two passes more than float32
@@ -210,13 +212,17 @@ def eigen_passes(data: Profile) -> float:
 
 def elimination_passes(data: Profile) -> float:
     """The same for a solve that eliminates disjoint columns. Only short sparse rows have many."""
-    if not (data.sparse and data.random_access and data.stored <= SHORT_SPARSE_ROWS * data.n):
+    is_short = data.sparse and data.random_access and data.stored <= SHORT_SPARSE_ROWS * data.n
+    if not (is_short or data.coded):
         return float("inf")
     size = data.p - data.disjoint_columns()
     if size > 0.75 * data.p or not data.fits(DIRECT_COPIES * size**2):
         return float("inf")
     seconds = cholesky(size) + GRAM_COPIES * SPARSE_ENTRY * size**2
-    return ELIMINATION_PASSES + seconds / data.pass_seconds
+    if not data.coded:
+        return ELIMINATION_PASSES + seconds / data.pass_seconds
+    seconds += min(dense_gram(data.p - size, size), SPARSE_ENTRY * data.row_pairs())  # the border
+    return CODED_ELIMINATION_PASSES + (seconds + CHUNK) / data.pass_seconds
 
 
 def rough_gram(data: Profile) -> float:

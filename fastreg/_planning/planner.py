@@ -39,6 +39,7 @@ from fastreg._planning.solver_settings import (
 
 ASKED_FOR = "that solver was asked for"
 DEAR_GRAM = "the whole Gram matrix would cost more than its passes"
+DISJOINT = "many columns share no row"
 NEVER = 1 << 62  # a count of iterations
 
 
@@ -133,6 +134,8 @@ def _plan_smooth(data: Profile, task: Task) -> Plan:
         reduces = _reduces(data)
         direct += (Route.REDUCED_CHOLESKY,) * reduces + (Route.QR,) * (not (reduces and task.l2))
     passes = costs.direct_passes(data)
+    if _eliminates_codes(data, passes):
+        return Plan((Route.ELIMINATION, *direct), DISJOINT)
     if passes > costs.CG_PASSES and (plan := _plan_elimination(data, task, passes, direct)):
         return plan
     if passes == math.inf:
@@ -148,6 +151,14 @@ def _plan_smooth(data: Profile, task: Task) -> Plan:
     return Plan(direct, "the Gram matrix is cheap to form")
 
 
+def _eliminates_codes(data: Profile, direct_passes: float) -> bool:
+    """For category columns, elimination can beat even a Cholesky solve that counts as cheap."""
+    if not data.coded or data.wide or data.gram_given or direct_passes > costs.CG_PASSES:
+        return False
+    seconds = costs.elimination_passes(data) * data.pass_seconds
+    return seconds < data.gram_seconds + costs.cholesky(data.p)
+
+
 def _plan_elimination(
     data: Profile, task: Task, direct_passes: float, direct: tuple[Route, ...]
 ) -> Plan | None:
@@ -157,13 +168,13 @@ def _plan_elimination(
         return None
     cg = _cg_routes(data, task)[0]
     rest = () if direct_passes == math.inf else direct
-    pass_of_a_step = (
-        costs.STEP_ON_SPARSE_GRAM if cg is Route.ACCURATE_CG and has_sparse_gram(data) else 1
-    )
-    steps = passes / pass_of_a_step
+    steps = passes
+    if cg is Route.ACCURATE_CG and has_sparse_gram(data):
+        set_up = costs.SPARSE_GRAM_OF_CODES * data.coded
+        steps = (passes - set_up) / costs.STEP_ON_SPARSE_GRAM
     if steps < (costs.CG_PASSES / 2 if task.l2 else costs.UNSCALED_CG_PASSES) * data.k:
         most = int(direct_passes) if rest else None
-        return Plan((Route.ELIMINATION, cg, *rest), "many columns share no row", max_passes=most)
+        return Plan((Route.ELIMINATION, cg, *rest), DISJOINT, max_passes=most)
     reason = f"a direct solve would cost about {passes:,.0f} passes"
     return Plan((cg, Route.ELIMINATION, *(rest or (cg,))), reason, max_passes=int(steps))
 

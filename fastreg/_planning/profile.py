@@ -22,6 +22,7 @@ class Profile(NamedTuple):
     random_access: bool = False  # whether any row or column can be reached without a pass
     in_memory: bool = False  # whether X is in memory too, so that a copy of it is affordable
     sparse: bool = False
+    coded: bool = False  # whether dummies are held as codes, which makes sums by level cheap
     by_rows: bool = True  # whether X is stored a row at a time
     weighted: bool = False
     gram_given: bool = False  # whether the Gram matrix comes with the problem, at no cost

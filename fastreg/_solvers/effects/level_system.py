@@ -28,7 +28,7 @@ from fastreg._runtime import memory
 from fastreg._runtime.progress import Progress
 from fastreg._runtime.threads import slices
 from fastreg._solvers.effects.envelope import Envelope
-from fastreg._solvers.iterative.conjugate_steps import ConjugateSteps
+from fastreg._solvers.iterative.conjugate_steps import ConjugateSteps, scaling_by
 from fastreg._types import Array, Operator
 
 STEPS_PER_LEVEL = 20  # the most; without rounding, one would be enough
@@ -114,7 +114,7 @@ class LevelSystem:
         scale = np.where(of_schur > 10 * EFFECTS_SHIFT * diagonal, 1 / of_schur, 0.0)
         metric = np.repeat((scale > 0) / diagonal, LANES)
         residual = right.flatten()
-        steps = ConjugateSteps(self._matmul, np.repeat(scale, LANES).__mul__, residual)
+        steps = ConjugateSteps(self._matmul, scaling_by(np.repeat(scale, LANES)), residual)
         goal = EFFECTS_RESIDUAL**2 * self._weight
         most = costs.LEAST_EFFECT_STEPS + STEPS_PER_LEVEL * len(v)
         with Progress("absorb", None) as progress:

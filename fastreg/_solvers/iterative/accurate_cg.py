@@ -30,7 +30,7 @@ from fastreg._planning.tolerances import (
 from fastreg._runtime.progress import Progress
 from fastreg._solvers.direct.unpenalised import Unpenalised
 from fastreg._solvers.iterative.conjugate_gradient import ConjugateGradients
-from fastreg._solvers.iterative.conjugate_steps import ConjugateSteps
+from fastreg._solvers.iterative.conjugate_steps import ConjugateSteps, scaling_by
 from fastreg._solvers.problem import Problem
 from fastreg._solvers.solution import Solution, Status
 from fastreg._types import Array, dot
@@ -107,7 +107,7 @@ class _System:
         null = np.zeros((len(self.odd), len(self.scale)))
         for vector, column in zip(null, self.odd, strict=True):
             vector[column] = self.scale[column] ** 0.5
-            steps = ConjugateSteps(self.matmul, self.scale.__mul__, -self.matmul(vector))
+            steps = ConjugateSteps(self.matmul, scaling_by(self.scale), -self.matmul(vector))
             while steps.norm > CG_RESOLUTION * steps.first_norm:
                 if steps.count == max_iter:
                     return None
@@ -130,7 +130,7 @@ class _System:
         # However small a correlation is, its rounding is set by the size of y.
         noise = EPS**2 * self.centred.yy[target] * np.count_nonzero(self.centred.sd)
         for _ in range(MOST_ROUNDS):
-            steps = ConjugateSteps(self.matmul, self.scale.__mul__, residual)
+            steps = ConjugateSteps(self.matmul, scaling_by(self.scale), residual)
             noise += CG_RESOLUTION**2 * self._square(residual)
             # An estimate of λ is trusted only once a whole round has had the chance to find it.
             trusted = self.floor if least == np.inf else least

@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 
 from fastreg._planning.tolerances import CG_TOL, EPS
-from fastreg._solvers.iterative.conjugate_steps import ConjugateSteps
+from fastreg._solvers.iterative.conjugate_steps import ConjugateSteps, scaling_by
 from fastreg._solvers.iterative.driver import Iteration, Start
 from fastreg._types import dot
 
@@ -41,7 +41,7 @@ class ConjugateGradients(Iteration):
     def _restart(self) -> None:
         residual = self.evaluation().correlation - self._ridge * self.point.coef
         matmul = partial(self.problem.normal_matmul, self._ridge)
-        self._steps = ConjugateSteps(matmul, self._scale.__mul__, residual)
+        self._steps = ConjugateSteps(matmul, scaling_by(self._scale), residual)
 
     def step(self, count: int) -> None:
         """The evaluation follows by recurrence, at no further pass."""

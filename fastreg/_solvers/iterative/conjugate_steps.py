@@ -5,6 +5,7 @@ in their system, and in when they stop.
 """
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from scipy.linalg import lapack
@@ -13,6 +14,12 @@ from fastreg._kernels import conjugate
 from fastreg._types import Array
 
 BY_INDEX = 2  # how SciPy tells `dstebz` which eigenvalues are wanted
+
+
+def scaling_by(scale: Array) -> Callable[[Array], Array]:
+    """A diagonal preconditioner. `scale.__mul__` would not do: NumPy takes a large array that
+    nothing else refers to for a temporary, and multiplies it in place."""
+    return partial(np.multiply, scale)
 
 
 class ConjugateSteps:

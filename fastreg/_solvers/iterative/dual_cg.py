@@ -27,7 +27,7 @@ from fastreg._solvers.direct.factor import factorise
 from fastreg._solvers.direct.row_space import Duals, RowSpace
 from fastreg._solvers.direct.woodbury import Woodbury
 from fastreg._solvers.iterative.conjugate_gradient import ConjugateGradients
-from fastreg._solvers.iterative.conjugate_steps import ConjugateSteps
+from fastreg._solvers.iterative.conjugate_steps import ConjugateSteps, scaling_by
 from fastreg._solvers.problem import Problem, SolverOptions
 from fastreg._solvers.solution import Solution, Status
 from fastreg._types import Array, dot, row_dots
@@ -122,7 +122,7 @@ def _preconditioner(space: RowSpace, l2: float) -> Callable[[Array], Array]:
     light_scale[heavy] = 0.0
     inverse = 1 / (l2 + A.row_norms(light_scale))
     if len(heavy) == 0 or sizes.max() * inverse.max() > WOODBURY_RANGE:
-        return inverse.__mul__
+        return scaling_by(inverse)
     # A preconditioner need not be exact, and float32 halves the time to read these columns.
     scaled = (A.dense_columns(heavy) / sd[heavy]).astype(np.float32)
     H = as_matrix(scaled)
@@ -130,7 +130,7 @@ def _preconditioner(space: RowSpace, l2: float) -> Callable[[Array], Array]:
     gram = as_matrix(scaled.T).row_gram(np.zeros(A.n), inverse)
     factor = factorise(gram.copy(), 1 / sizes[heavy], np.ones(len(heavy), bool))
     if factor is None or factor.error > TRUSTED_ERROR:
-        return inverse.__mul__
+        return scaling_by(inverse)
 
     def apply(residual: Array) -> Array:
         along = factor.solve(H.rmatmul((inverse * residual)[None], zero))

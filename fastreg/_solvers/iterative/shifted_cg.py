@@ -29,7 +29,7 @@ from fastreg._planning.tolerances import (
 )
 from fastreg._runtime import memory
 from fastreg._runtime.progress import Progress
-from fastreg._solvers.iterative.conjugate_steps import ConjugateSteps
+from fastreg._solvers.iterative.conjugate_steps import ConjugateSteps, scaling_by
 from fastreg._solvers.problem import Problem
 from fastreg._solvers.solution import Solution
 from fastreg._types import Array, filled, reciprocal, row_dots
@@ -128,7 +128,7 @@ def _at_each_shift(
     """The solutions on the columns of positive weight, and the steps that they took."""
     least = float(l2.min())
     scale = reciprocal(weights, where=weights > 0)
-    steps = ConjugateSteps(matmul, scale.__mul__, side.copy())
+    steps = ConjugateSteps(matmul, scaling_by(scale), side.copy())
     if not (steps.norm > 0 and memory.fits(2 * max_steps * len(scale))):
         return None
 

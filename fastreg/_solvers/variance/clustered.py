@@ -10,7 +10,6 @@ import numpy as np
 
 from fastreg._data.block import Block
 from fastreg._data.factors import Factors, pairs_of
-from fastreg._planning.costs import CACHED_VALUES
 from fastreg._planning.planner import clusters_per_pass
 from fastreg._runtime.threads import slices
 from fastreg._solvers.problem import Problem
@@ -35,27 +34,16 @@ def _with_cells(ways: Factors) -> _Clusters:
 
 def clustered_scatter(problem: Problem, scores: Scores, ways: Factors) -> Array:
     clusters = _with_cells(ways)
-    to_whitened = scores.to_whitened()
     scatter = np.zeros((scores.size, scores.size))
     for some in slices(0, clusters.count, clusters_per_pass(problem.profile)):
         groups = some.start, some.stop
         sums = problem.data.total(_sums_by_cluster, scores, groups, by_row=clusters.codes.T)
         added = max(clusters.first_cell - some.start, 0)
-        scatter += _whitened_gram(sums[:added], to_whitened)
-        scatter -= _whitened_gram(sums[added:], to_whitened)
+        scatter += scores.whitened_gram(sums[:added])
+        scatter -= scores.whitened_gram(sums[added:])
     return scatter
 
 
 def _sums_by_cluster(block: Block, codes: Array, scores: Scores, groups: Range) -> Array:
     residuals = scores.weighted_residuals(block)
     return block.X.group_sums(np.ascontiguousarray(codes.T), groups, residuals, scores.model.centre)
-
-
-def _whitened_gram(sums: Array, to_whitened: Array) -> Array:
-    """Whitening comes first, since the Gram matrix would square the condition number."""
-    size = to_whitened.shape[1]
-    gram = np.zeros((size, size))
-    for rows in slices(0, len(sums), max(CACHED_VALUES // size, size)):
-        whitened = sums[rows] @ to_whitened
-        gram += whitened.T @ whitened
-    return gram

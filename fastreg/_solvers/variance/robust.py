@@ -53,7 +53,7 @@ def robust_sampling(fit: Fitted, classical: Sampling, errors: Errors) -> Samplin
     problem = fit.problem
     n = problem.data.n
     assert classical.whitening is not None
-    scores = Scores.of(problem, classical.whitening, fit.coef)
+    scores = Scores.of(problem, classical.whitening, fit.coef, fit.by_cholesky)
     if errors.clusters:
         nested = fit.effects.nested_in(errors.clusters) if fit.effects else []
         count = min(errors.clusters.sizes)

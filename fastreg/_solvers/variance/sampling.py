@@ -12,9 +12,10 @@ import numpy as np
 
 from fastreg._data.matrix import Matrix
 from fastreg._planning.costs import CACHED_VALUES
-from fastreg._planning.tolerances import TEN_DIGITS, TINY, TRUSTED_ERROR
+from fastreg._planning.tolerances import QUICKLY_REFINABLE_ERROR, TEN_DIGITS, TINY, TRUSTED_ERROR
 from fastreg._runtime.threads import slices
-from fastreg._types import Array
+from fastreg._solvers.direct.factor import factorise
+from fastreg._types import Array, dot
 
 
 class Sampling(NamedTuple):
@@ -75,7 +76,7 @@ class Sampling(NamedTuple):
         """Of the fitted value at each row. It is NaN where the data do not determine that."""
         X = X.for_taking_rows()
         out = np.empty(X.n)
-        for rows in slices(0, X.n, max(4 * CACHED_VALUES // (X.p + 1), 64)):
+        for rows in slices(0, X.n, max(4 * CACHED_VALUES // (X.p + 1), X.p)):
             part = X.take_rows(rows)
             z = np.column_stack([self._whitened(part), np.full(part.n, float(self.intercept))])
             out[rows] = np.einsum("ij,ij->i", np.dot(z, self.scatter), z)
@@ -124,15 +125,17 @@ class Sampling(NamedTuple):
         U, singular, directions = np.linalg.svd(coordinates / sizes[:, None], full_matrices=False)
         rank = int(np.count_nonzero(singular > TEN_DIGITS / 1000 * singular[0]))
         along = (excess / sizes) @ U[:, :rank] / singular[:rank]
-        return self.wald_of_orthonormal(directions[:rank], along), rank
+        if self._rests_on_a_lone_row(directions[:rank]).any():
+            return np.nan, rank
+        return f_statistic(along, self._covariance_of(directions[:rank])), rank
 
-    def wald_of_orthonormal(self, directions: Array, along: Array) -> float:
-        """It is NaN unless each combination has a variance. Few clusters leave some without."""
-        covariance = self._covariance_of(directions)
-        sd = np.sqrt(covariance.diagonal())
-        if not (len(sd) and (sd > 0).all()) or self._rests_on_a_lone_row(directions).any():
-            return np.nan
-        variances, vectors = np.linalg.eigh(covariance / sd / sd[:, None])
-        if not variances[0] > TEN_DIGITS / 1000 * variances[-1]:
-            return np.nan
-        return float(np.mean((along / sd @ vectors) ** 2 / variances))
+
+def f_statistic(excess: Array, covariance: Array) -> float:
+    """It is NaN unless every combination has a variance. Few clusters leave some without."""
+    size = len(excess)
+    if size == 0 or not (covariance.diagonal() > 0).all():
+        return np.nan
+    factor = factorise(np.ascontiguousarray(covariance), np.zeros(size), np.ones(size, bool))
+    if factor is None or factor.error > QUICKLY_REFINABLE_ERROR:
+        return np.nan
+    return dot(factor.solve(excess[None])[0], excess) / size

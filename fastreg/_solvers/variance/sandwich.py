@@ -78,7 +78,7 @@ def meat_by_gram(block: Block, free: Array, scores: Scores, rule: Leverage) -> M
     alone = _inflated(squares, free - block.row_weights() / scores.weight * lengths, rule)
     lone = list(scores.whitened(X.take_rows(alone)).T) if len(alone) else []
     moments = X.statistics(block.Y, frozen(squares), gram=True)
-    to_whitened = scores.to_whitened()
+    to_whitened = scores.to_whitened
     mean = np.append(moments.mean_less(centre), 1.0) @ to_whitened
     about_mean = to_whitened[:-1].T @ moments.gram @ to_whitened[:-1]
     return Meat(moments.weight * (about_mean + np.outer(mean, mean)), lone)

@@ -9,11 +9,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastreg._data.block import Block
+from fastreg._data.convert import as_matrix
 from fastreg._data.evaluation import Models
 from fastreg._data.matrix import Matrix
+from fastreg._kernels.linalg.covariance import to_covariances
+from fastreg._lazy import lazy
+from fastreg._planning.costs import CACHED_VALUES
 from fastreg._planning.tolerances import EPS, TWELVE_DIGITS
+from fastreg._runtime.threads import slices
 from fastreg._solvers.problem import Problem
-from fastreg._types import Array
+from fastreg._types import NONE, Array
 
 
 @dataclass(frozen=True)
@@ -27,9 +32,10 @@ class Scores:
     mean_residual: float
     intercept: bool
     weight: float  # of all rows
+    well_conditioned: bool  # whether a Gram matrix of plain scores would keep enough digits
 
     @staticmethod
-    def of(problem: Problem, whitening: Array, coef: Array) -> "Scores":
+    def of(problem: Problem, whitening: Array, coef: Array, well_conditioned: bool) -> "Scores":
         centred = problem.centred
         data = problem.data
         model = Models(coef, centred.y_centre, centred.centre, np.zeros(1, int))
@@ -42,7 +48,9 @@ class Scores:
             if len(whitening):
                 directions = Models(whitening, drift, centred.centre, None)
                 drift = -data.evaluate_many(directions, correlate=False).mean_residual
-        return Scores(model, whitening, drift, mean_residual, problem.intercept, data.weight)
+        return Scores(
+            model, whitening, drift, mean_residual, problem.intercept, data.weight, well_conditioned
+        )
 
     @property
     def size(self) -> int:
@@ -64,9 +72,26 @@ class Scores:
         Z[-1] = self.intercept
         return Z
 
+    def whitened_gram(self, sums: Array) -> Array:
+        """The sum of `outer(s, s)` for sums s of scores, given as those of `[x - centre, 1]`."""
+        to_whitened = self.to_whitened
+        if self.well_conditioned and len(sums) > len(to_whitened):
+            return np.asarray(to_whitened.T @ _gram(sums) @ to_whitened)
+        pieces = slices(0, len(sums), max(CACHED_VALUES // self.size, self.size))
+        return sum(
+            (_gram(sums[rows] @ to_whitened) for rows in pieces), np.zeros((self.size, self.size))
+        )
+
+    @lazy
     def to_whitened(self) -> Array:
         """The matrix that turns a sum of rows `[x - centre, 1]` into the same sum of z."""
         out = np.zeros((len(self.model.centre) + 1, self.size))
         out[:-1, :-1] = self.whitening.T
         out[-1] = np.append(-self.drift, self.intercept)
         return out
+
+
+def _gram(rows: Array) -> Array:
+    gram = as_matrix(rows.T).row_gram(np.zeros(len(rows)), NONE).copy()
+    to_covariances(gram, len(gram), 1.0, np.zeros(len(gram)))  # which mirrors the lower triangle
+    return gram
