@@ -12,6 +12,15 @@ class DivergenceError(ValueError):
         super().__init__(message)
         self.step = step
 
+    @staticmethod
+    def of_step(safe_step: float) -> "DivergenceError":
+        safe_step = float(f"{safe_step:.2g}")
+        return DivergenceError(
+            f"The iterations diverge because the step is too long. Use step={safe_step:g}, "
+            "or step=None to have it chosen.",
+            safe_step,
+        )
+
 
 class UnsuitableSolverError(ValueError):
     """The solver cannot give a sound answer to this problem. The message names one that can."""

@@ -52,6 +52,7 @@ RowSet: TypeAlias = ArrayLike | slice
 FoldsLike: TypeAlias = int | Literal["loo"] | ArrayLike | Splitter | Iterable[tuple[RowSet, RowSet]]
 FeatureNames: TypeAlias = Iterable[Hashable]
 HistoryOption: TypeAlias = bool | Literal["loss"]
+FamilyName: TypeAlias = Literal["gaussian", "binomial", "poisson"]
 Missing: TypeAlias = Literal["raise", "drop"]
 StandardErrors: TypeAlias = bool | Literal["HC0", "HC1", "HC2", "HC3"]
 Span: TypeAlias = float | str | timedelta | np.timedelta64

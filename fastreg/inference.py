@@ -11,23 +11,33 @@ from numpy.typing import ArrayLike
 
 from fastreg import _checks as checks
 from fastreg._api import table_text
-from fastreg._api.estimates import Estimates, estimate, estimate_within
+from fastreg._api.estimates import Estimates, estimate, estimate_family, estimate_within
 from fastreg._api.small.problem import small_problem, small_rows
 from fastreg._api.small.summary import small_estimates
 from fastreg._data.convert import as_matrix
 from fastreg._data.matrix import Matrix
 from fastreg._export import as_frame, column_names, labelled_rows
+from fastreg._inputs.families import as_family, for_family
 from fastreg._inputs.groups import label_columns
 from fastreg._inputs.labels import require_same_rows
 from fastreg._inputs.options import as_problem
 from fastreg._inputs.panel import Panel, read_panel, robust_kind
-from fastreg._inputs.prediction import Formula, apply_to_rows, as_precisions, fitted_values
+from fastreg._inputs.prediction import Formula, apply_to_rows, as_precisions, fitted_values, to_mean
 from fastreg._inputs.restrictions import as_restrictions, as_values
 from fastreg._inputs.rows import Rows, read_given
 from fastreg._kernels.table import COEF, FIGURES, HIGH, LOW, SE, TAIL, T, fill_table
 from fastreg._solvers.variance.robust import Errors
 from fastreg._solvers.variance.sampling import Sampling
-from fastreg._types import Array, Backend, Data, FeatureNames, Missing, Names, StandardErrors
+from fastreg._types import (
+    Array,
+    Backend,
+    Data,
+    FamilyName,
+    FeatureNames,
+    Missing,
+    Names,
+    StandardErrors,
+)
 from fastreg.results import Fit, ReadOnly, layout_of, quickly
 
 _PLAIN = Panel(Errors())
@@ -42,12 +52,13 @@ class FTest(float):
         They are NaN if the covariance cannot support the test, as with more restrictions than
         clusters.
     dof : (int, int)
-        The number of independent restrictions, and the degrees of freedom of the errors.
+        The number of independent restrictions, and the degrees of freedom of the errors. For a
+        family those are infinite, and the test is Wald's chi-squared over the restrictions.
     """
 
-    dof: tuple[int, int]
+    dof: tuple[int, float]
 
-    def __new__(cls, statistic: float, restrictions: int, error_dof: int) -> "FTest":
+    def __new__(cls, statistic: float, restrictions: int, error_dof: float) -> "FTest":
         test = super().__new__(cls, statistic)
         test.dof = restrictions, error_dof
         return test
@@ -61,6 +72,8 @@ class FTest(float):
 
     @property
     def p(self) -> float:
+        if self.dof[1] == np.inf:
+            return float(_special_functions().chdtrc(self.dof[0], self.dof[0] * self.statistic))
         return float(_special_functions().fdtrc(*self.dof, self.statistic))
 
     def __repr__(self) -> str:
@@ -79,7 +92,7 @@ class Prediction(ReadOnly):
     interval : ndarray of shape (n, 2)
         For the mean of y at such rows.
     prediction_interval : ndarray of shape (n, 2)
-        For one new y, with normal noise of the table's `sigma`.
+        For one new y, with normal noise of the table's `sigma`. It is NaN for a family.
     level : float
     """
 
@@ -124,9 +137,9 @@ class Summary(ReadOnly):
     covariance : ndarray
         Of the estimates.
     r2, adjusted_r2 : float
-        About the mean, or about zero if `uncentred`.
+        About the mean, or about zero if `uncentred`. For a family, the share of the deviance.
     sigma : float
-        The residual standard deviation, at the mean weight.
+        The residual standard deviation, at the mean weight; for a family, of deviance residuals.
     condition : float
         The condition number of X once centred and scaled. Past 500 columns it is an estimate.
     n, dof : int
@@ -215,9 +228,19 @@ class Summary(ReadOnly):
         return self.fit.n_dropped
 
     @property
-    def test_dof(self) -> int:
-        """The degrees of freedom of the tests: `dof`, or one less than the fewest clusters."""
-        return _test_dof(self.dof, self.n_clusters)
+    def test_dof(self) -> float:
+        """That of the tests: `dof`, one less than the fewest clusters, or infinity for a family."""
+        return _test_dof(self.dof, self.n_clusters, self.fit.family)
+
+    @property
+    def z(self) -> Array:
+        """Another name for `t`, as a family's tests use the normal distribution."""
+        return self.t
+
+    @property
+    def deviance(self) -> float:
+        """The weighted sum over all rows. For least squares, that of the squared residuals."""
+        return float(self.fit.loss * self.n * self._mean_weight)
 
     @property
     def f(self) -> FTest:
@@ -257,13 +280,18 @@ class Summary(ReadOnly):
         return FTest(*self._sampling.wald(forms, excess), self.test_dof)
 
     def predict(
-        self, X: Data, *, weights: Data | None = None, missing: Missing = "raise"
+        self,
+        X: Data,
+        offset: Data | None = None,
+        *,
+        weights: Data | None = None,
+        missing: Missing = "raise",
     ) -> Prediction:
         """Predict y, with intervals at the table's level.
 
         Parameters
         ----------
-        X, missing
+        X, offset, missing
             As for `Fit.predict`.
         weights : array of shape (n,), optional
             The precisions of the new rows, on the scale of the fit's weights. By default each has
@@ -290,6 +318,13 @@ class Summary(ReadOnly):
         of_mean, of_new_y = (
             np.stack([mean - quantile * sd, mean + quantile * sd], axis=-1) for sd in (se, total_sd)
         )
+        family = self.fit.family
+        mean, of_mean, of_new_y = (
+            to_mean(values, X, trailing, family, offset, False, missing)
+            for values, trailing in ((mean, 0), (of_mean, 1), (of_new_y, 1))
+        )
+        if own := as_family(family):
+            return Prediction(mean, se * own.variance(mean), of_mean, of_new_y * np.nan, self.level)
         return Prediction(mean, se, of_mean, of_new_y, self.level)
 
     def _mean_and_variance(self, X: Matrix) -> Array:
@@ -317,18 +352,21 @@ def summary(
     level: float = 0.95,
     feature_names: FeatureNames | None = None,
     missing: Missing = "raise",
+    family: FamilyName = "gaussian",
+    offset: Data | None = None,
 ) -> Summary:
-    """Fit least squares, with standard errors, t tests and confidence intervals.
+    """Fit without a penalty, and give standard errors, tests and confidence intervals.
 
     Parameters
     ----------
-    X, y, intercept, feature_names, missing
+    X, y, intercept, feature_names, missing, family, offset
         As for `fastreg.fit`, with one target. The first level of each category column is its
         reference, and has no dummy. Without an intercept or effects, the first such column keeps
         all its levels.
     weights : array of shape (n,), optional
         Precisions, as in statsmodels' WLS. Their scale changes nothing, and each row of positive
         weight adds one degree of freedom. If they count repeated rows, repeat the rows.
+        For "binomial" and "poisson" they are counts of trials or exposures, so their scale matters.
     robust : bool, "HC0", "HC1", "HC2" or "HC3", default False
         Use heteroskedasticity-robust standard errors. True means "HC3".
     cluster : one column of labels or two, optional
@@ -347,18 +385,25 @@ def summary(
     """
     kind = robust_kind(robust, cluster, lags)
     checks.confidence_level(level)
-    quick = kind is cluster is lags is absorb is feature_names is None
+    if as_family(family) and absorb is not None:
+        raise ValueError(
+            f'absorb needs family="gaussian", but it is "{family}". Put the effects in X as '
+            "category columns."
+        )
+    quick = kind is cluster is lags is absorb is feature_names is offset is None
+    quick = quick and family == "gaussian"
     small = small_problem(X, y, weights, intercept) if quick and missing == "raise" else None
     if small and (estimates := small_estimates(small)):
         return _table(estimates, _PLAIN, level, _mean_weight(small.weights))
     labels = label_columns(cluster, "cluster") | label_columns(absorb, "absorb")
-    require_same_rows(X=X, y=y, weights=weights, **labels)
-    given = read_given(X, y, weights, feature_names, missing)
+    require_same_rows(X=X, y=y, weights=weights, offset=offset, **labels)
+    given = read_given(X, y, weights, feature_names, missing, offset=offset)
     if (k := math.prod(given.targets.values.shape[1:])) > 1:
         raise ValueError(f"summary takes one target, but y has {k}. Call it on each.")
     panel = read_panel(given, kind, cluster, lags, absorb)
     has_constant = checks.flag(intercept, "intercept") or absorb is not None
     rows = given.rows(references=list(given.features.categories or ())[not has_constant :])
+    rows = for_family(rows, family)
     estimates = _estimate(rows, intercept, panel, quick and small is None)
     with np.errstate(all="ignore"):  # an exact fit has errors of zero
         return _table(estimates, panel, level, _mean_weight(rows.weights))
@@ -373,7 +418,10 @@ def _estimate(rows: Rows, intercept: bool, panel: Panel, quick: bool) -> Estimat
     data = rows.source()
     if rows.weights is not None:  # lazy weights have not been counted yet
         data.n = int(np.count_nonzero(data.row_weights()))
-    return estimate(as_problem(data, rows.layout, intercept), rows.layout, panel.errors)
+    problem = as_problem(data, rows.layout, intercept)
+    if rows.layout.family != "gaussian":
+        return estimate_family(rows, problem, panel.errors)
+    return estimate(problem, rows.layout, panel.errors)
 
 
 def _mean_weight(weights: Any) -> float:
@@ -389,7 +437,10 @@ def _special_functions() -> Any:
     return import_module("scipy.special")
 
 
-def _test_dof(dof: int, n_clusters: Any) -> int:
+def _test_dof(dof: int, n_clusters: Any, family: str) -> float:
+    """A family has z tests, which are t tests with infinite degrees of freedom."""
+    if family != "gaussian":
+        return np.inf
     return dof if n_clusters is None else int(np.min(n_clusters)) - 1
 
 
@@ -399,7 +450,7 @@ def _table(estimates: Estimates, panel: Panel, level: float, mean_weight: float)
     n = estimates.n
     dof = estimates.dof
     fields = {} if panel is _PLAIN else _panel_fields(estimates, panel)
-    test_dof = float(_test_dof(dof, fields.get("n_clusters")))
+    test_dof = float(_test_dof(dof, fields.get("n_clusters"), fit.family))
     first = 1 + len(fit.coef) - len(estimates.identified)  # one if there is no intercept
     figures = np.empty((FIGURES, len(estimates.identified)))
     quantile = special.stdtrit(test_dof, (1 + level) / 2)
@@ -421,8 +472,8 @@ def _table(estimates: Estimates, panel: Panel, level: float, mean_weight: float)
         "covariance": estimates.covariance,
         "names": _terms(fit.feature_names, len(fit.coef))[first:],
         "r2": 1 - unexplained,
-        "adjusted_r2": 1 - unexplained * (n - estimates.about_mean) / dof,
-        "sigma": (fit.loss * n / dof) ** 0.5,
+        "adjusted_r2": 1 - unexplained * (n - estimates.about_mean) / (dof or np.nan),
+        "sigma": (fit.loss * n / (dof or np.nan)) ** 0.5,
         "condition": estimates.condition,
         "n": n,
         "dof": dof,

@@ -78,7 +78,9 @@ def history(fit: Fit, ax: Axes | None = None, *, label: str | None = None) -> Ax
     if fit.history is None:
         raise ValueError("This fit has no history. Fit again with history=True.")
     _require_one_target(fit.coef, 1)
-    ax = _axes(ax, xlabel="iteration", ylabel="loss")
+    ax = _axes(
+        ax, xlabel="iteration", ylabel="loss" if fit.family == "gaussian" else "mean deviance"
+    )
     loss = fit.history.loss
     label = label or fit.solver
     marker = "." if len(loss) < 30 else None
@@ -135,7 +137,8 @@ def cv(cv: CrossValidation, ax: Axes | None = None) -> Axes:
     Axes
     """
     _require_one_target(cv.error, 1)
-    ax = _axes(ax, ylabel="held-out mean squared error")
+    loss = "squared error" if cv.path.family == "gaussian" else "deviance"
+    ax = _axes(ax, ylabel=f"held-out mean {loss}")
     penalties = _penalty_axis(ax, cv.path)
     order = np.argsort(penalties)
     (line,) = ax.plot(penalties[order], cv.error[order])

@@ -11,18 +11,29 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from fastreg._data.block import Block
-from fastreg._data.evaluation import Models
+from fastreg._data.evaluation import Models, Point
 from fastreg._export import as_frame, column_names, labelled_rows
+from fastreg._inputs.families import for_family, models_of
 from fastreg._inputs.labels import Layout
 from fastreg._inputs.options import coefficient_rows
-from fastreg._inputs.prediction import predict_rows, require_columns
+from fastreg._inputs.prediction import predict_rows, require_columns, to_mean
 from fastreg._inputs.rows import read_given
+from fastreg._solvers.problem import Problem
 from fastreg._types import Array, Backend, Data, Levels, Missing, Names, frozen
 
 PerTarget: TypeAlias = Any  # a float, or with several targets an array with an item for each
 SHOWN_COLUMNS = 12  # in the text of a fit
 _PER_PENALTY = "l1", "l2", "intercept", "loss", "objective", "gap", "n_iter", "converged"
-_OF_WHOLE_PATH = "solver", "passes", "feature_names", "target_names", "route", "levels", "n_dropped"
+_OF_WHOLE_PATH = (
+    "solver",
+    "passes",
+    "feature_names",
+    "target_names",
+    "route",
+    "levels",
+    "n_dropped",
+    "family",
+)
 
 
 Result = TypeVar("Result", bound="ReadOnly")
@@ -49,6 +60,10 @@ def quickly(kind: type[Result], fields: dict[str, Any]) -> Result:
     result = _new(kind)
     _set(result, "__dict__", fields)
     return result
+
+
+def _family(name: str) -> str:
+    return "" if name == "gaussian" else f", family={name!r}"
 
 
 def _dropped(count: int) -> str:
@@ -119,6 +134,8 @@ class Fit(ReadOnly):
         The levels of each category column of X. `feature_names` names their dummies.
     n_dropped : int
         The rows that were left out for a missing value.
+    family : str
+        For any but "gaussian", `loss` is the mean deviance.
     """
 
     coef: Array
@@ -140,13 +157,21 @@ class Fit(ReadOnly):
     route: str = ""
     levels: Levels | None = None
     n_dropped: int = 0
+    family: str = "gaussian"
 
     @property
     def support(self) -> Array:
         """The indices of the columns with a non-zero coefficient, for any target."""
         return np.flatnonzero(self.coef.any(axis=1) if self.coef.ndim == 2 else self.coef)
 
-    def predict(self, X: Data, *, missing: Missing = "raise") -> Any:
+    def predict(
+        self,
+        X: Data,
+        offset: Data | None = None,
+        *,
+        linear: bool = False,
+        missing: Missing = "raise",
+    ) -> Any:
         """Predict y.
 
         Parameters
@@ -155,6 +180,10 @@ class Fit(ReadOnly):
             Named columns are matched by name, if the model has names. If the model has several
             columns, a vector or a Series is one row, and the result loses its first axis.
             A category column may come as plain labels. A level that was not fitted is an error.
+        offset : number or array of shape (n,), optional
+            Added to the linear predictor. Without it, a Poisson model gives a rate for each unit.
+        linear : bool, default False
+            Give the linear predictor of a family, and not its mean: a probability or a count.
         missing : "raise" or "drop", default "raise"
             With "drop", a row with a missing value keeps its place, and its prediction is NaN.
 
@@ -162,17 +191,26 @@ class Fit(ReadOnly):
         -------
         ndarray of shape (n,) or (n, k), or a Dask array for one
         """
-        return predict_rows(self.coef, self.intercept, layout_of(self), X, missing)
+        fitted = predict_rows(self.coef, self.intercept, layout_of(self), X, missing)
+        return to_mean(fitted, X, self.coef.ndim - 1, self.family, offset, linear, missing)
 
     @np.errstate(all="ignore")
     def score(
-        self, X: Data, y: Data, weights: Data | None = None, *, missing: Missing = "raise"
+        self,
+        X: Data,
+        y: Data,
+        weights: Data | None = None,
+        *,
+        offset: Data | None = None,
+        missing: Missing = "raise",
     ) -> PerTarget:
         """Compute R², the share of the variance of y that the predictions explain.
 
+        For a family it is the share of the deviance, against the best constant and any offset.
+
         Parameters
         ----------
-        X, y, weights, missing
+        X, y, weights, offset, missing
             As for `fastreg.fit`.
 
         Returns
@@ -182,15 +220,21 @@ class Fit(ReadOnly):
         """
         k = np.size(self.intercept)
         like = layout_of(self)
-        rows = read_given(X, y, weights, None, missing, like).rows(like=like)
+        rows = read_given(X, y, weights, None, missing, like, offset).rows(like=like)
+        rows = for_family(rows, self.family)
         require_columns(rows.layout.p, like.p)
         data = rows.source()
         if data.k != k:
             raise ValueError(f"y has {data.k} targets, but the model was fitted on {k}.")
         coef = coefficient_rows(self.coef, data)
-        variance = data.total(Block.target_statistics).variance
-        models = Models(coef, np.atleast_1d(self.intercept), np.zeros(data.p), np.arange(k))
-        loss = data.evaluate_many(models, correlate=False).loss
+        intercept = np.atleast_1d(self.intercept)
+        if self.family == "gaussian":
+            variance = data.total(Block.target_statistics).variance
+            models = Models(coef, intercept, np.zeros(data.p), np.arange(k))
+            loss = data.evaluate_many(models, correlate=False).loss
+        else:
+            each = zip(models_of(Problem(data), rows), map(Point.of, coef, intercept), strict=True)
+            loss, variance = np.transpose([model.deviances(point) for model, point in each])
         if not np.isfinite(loss).all():
             data.require_finite()
         score = 1 - np.divide(loss, variance, out=(loss > 0) * 1.0, where=variance > 0)
@@ -218,7 +262,7 @@ class Fit(ReadOnly):
     def __repr__(self) -> str:
         p = len(self.coef)
         support = self.support
-        penalties = "".join(
+        penalties = _family(self.family) + "".join(
             f", {name}={_show(value)}"
             for name in ("l1", "l2")
             if np.any(value := getattr(self, name))
@@ -253,7 +297,7 @@ class Path(ReadOnly):
     coef : ndarray of shape (penalties, p)
     intercept, loss, objective, gap, n_iter, converged : ndarray of shape (penalties,)
         As in `Fit`; `gap` is NaN where no bound is proven.
-    solver, route, passes, feature_names, target_names, levels, n_dropped
+    solver, route, passes, feature_names, target_names, levels, n_dropped, family
         As in `Fit`, for the whole path.
     """
 
@@ -273,6 +317,7 @@ class Path(ReadOnly):
     route: str = ""
     levels: Levels | None = None
     n_dropped: int = 0
+    family: str = "gaussian"
 
     def __len__(self) -> int:
         return len(self.l1)
@@ -306,6 +351,7 @@ class Path(ReadOnly):
             route=self.route,
             levels=self.levels,
             n_dropped=self.n_dropped,
+            family=self.family,
         )
 
     def _fit_at(self, at: int) -> Fit:
@@ -316,21 +362,28 @@ class Path(ReadOnly):
         fields["gap"] = None if fields["gap"] != fields["gap"] else fields["gap"]
         return quickly(Fit, fields)
 
-    def predict(self, X: Data, *, missing: Missing = "raise") -> Any:
+    def predict(
+        self,
+        X: Data,
+        offset: Data | None = None,
+        *,
+        linear: bool = False,
+        missing: Missing = "raise",
+    ) -> Any:
         """Predict y at every penalty.
 
         Parameters
         ----------
-        X, missing
+        X, offset, linear, missing
             As for `Fit.predict`.
 
         Returns
         -------
         ndarray of shape (n, penalties) or (n, penalties, k), or a Dask array for one
         """
-        return predict_rows(
-            np.moveaxis(self.coef, 1, 0), self.intercept, layout_of(self), X, missing
-        )
+        coef = np.moveaxis(self.coef, 1, 0)
+        fitted = predict_rows(coef, self.intercept, layout_of(self), X, missing)
+        return to_mean(fitted, X, coef.ndim - 1, self.family, offset, linear, missing)
 
     def to_frame(self, backend: Backend = "pandas") -> Any:
         """Make a table with a row for each penalty, or for each penalty and target.
@@ -359,7 +412,7 @@ class Path(ReadOnly):
 
     def __repr__(self) -> str:
         counts = np.count_nonzero(np.atleast_3d(self.coef).any(axis=2), axis=1)
-        ranges = "".join(
+        ranges = _family(self.family) + "".join(
             f", {name} from {values[0]:.4g} to {values[-1]:.4g}"
             for name, values in (("l1", self.l1), ("l2", self.l2))
             if values.any()
@@ -391,7 +444,7 @@ class CrossValidation(ReadOnly):
     Attributes
     ----------
     error, error_se : ndarray of shape (penalties,)
-        The weighted mean squared error over all held-out rows, and its standard error.
+        The weighted mean loss over all held-out rows, and its standard error.
     fold_error : ndarray of shape (folds, penalties)
         The same for each fold that holds out some weight.
     path : Path
@@ -416,19 +469,26 @@ class CrossValidation(ReadOnly):
         """The rows that were left out for a missing value."""
         return self.path.n_dropped
 
-    def predict(self, X: Data, *, missing: Missing = "raise") -> Any:
+    def predict(
+        self,
+        X: Data,
+        offset: Data | None = None,
+        *,
+        linear: bool = False,
+        missing: Missing = "raise",
+    ) -> Any:
         """Predict y with the fit `best`.
 
         Parameters
         ----------
-        X, missing
+        X, offset, linear, missing
             As for `Fit.predict`.
 
         Returns
         -------
         ndarray of shape (n,) or (n, k), or a Dask array for one
         """
-        return self.best.predict(X, missing=missing)
+        return self.best.predict(X, offset, linear=linear, missing=missing)
 
     def __repr__(self) -> str:
         sizes = f"{len(self.fold_error):,} folds, {len(self.path)} penalties"

@@ -39,6 +39,7 @@ def build_fit(
         history=_history(solution.history, layout) if solution.history else None,
         target_names=layout.target_names,
         route=describe(solution.steps, solution.reason),
+        family=layout.family,
         levels=layout.levels,
         n_dropped=layout.n_dropped,
     )
@@ -65,6 +66,7 @@ def build_path(problem: Problem, layout: Layout, grid: Grid, solutions: list[Sol
         feature_names=layout.feature_names,
         target_names=layout.target_names,
         route=describe(steps_of(solutions), solutions[0].reason),
+        family=layout.family,
         levels=layout.levels,
         n_dropped=layout.n_dropped,
     )

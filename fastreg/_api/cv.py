@@ -1,11 +1,15 @@
 """`fastreg.cv`."""
 
+from numbers import Integral
+
 from fastreg._api.building import build_path
+from fastreg._api.families import run_family_cv
 from fastreg._api.running import guarded, warn_of_worst
 from fastreg._api.small.path import small_fold_errors, small_path
 from fastreg._api.small.problem import SmallProblem, small_problem, small_rows
 from fastreg._api.validation import Validator, choose, mean_over_folds
-from fastreg._inputs.folds import Folds, as_folds, folds_of_kept_rows
+from fastreg._inputs.families import for_family
+from fastreg._inputs.folds import Folds, as_folds, folds_of_kept_rows, outcome_strata
 from fastreg._inputs.grids import GridRequest
 from fastreg._inputs.labels import Layout, require_same_rows
 from fastreg._inputs.options import as_options, as_problem
@@ -20,6 +24,7 @@ from fastreg._types import (
     Array,
     Bounds,
     Data,
+    FamilyName,
     FeatureNames,
     FoldsLike,
     Missing,
@@ -53,6 +58,8 @@ def cv(
     progress: bool | None = None,
     feature_names: FeatureNames | None = None,
     missing: Missing = "raise",
+    family: FamilyName = "gaussian",
+    offset: Data | None = None,
 ) -> CrossValidation:
     """Choose a penalty by cross-validation.
 
@@ -66,11 +73,12 @@ def cv(
         A number of shuffled folds; leave-one-out; a label for each row; a scikit-learn splitter; or
         row numbers, where train need not be the complement of test. Labels and row numbers count
         every row, but a number of folds or a splitter sees only the rows that are not dropped.
+        For a family, a number of folds shares out each outcome evenly.
     seed : int, default 0
         Seeds the shuffle.
     l1, l2, l1_ratio, n_penalties, min_ratio, max_features
         As for `path`. The penalties are chosen once, on all rows.
-    intercept, weights, standardize, penalty_weights, bounds, feature_names, missing
+    intercept, weights, standardize, penalty_weights, bounds, feature_names, missing, family, offset
         As for `fit`.
     solver, tol, max_iter, init, progress
         As for `fit`.
@@ -83,13 +91,17 @@ def cv(
     plain = tol is max_iter is init is feature_names is None and not progress
     if type(folds) is not int:
         require_same_rows(X=X, y=y, weights=weights, folds=folds)
+    plain = plain and family == "gaussian"
     rows = None
-    if small := small_problem(X, y, weights, intercept) if plain and missing == "raise" else None:
+    as_given = plain and missing == "raise" and offset is None
+    if small := small_problem(X, y, weights, intercept) if as_given else None:
         splits = as_folds(folds, small.n, seed, X, y)
     else:
-        given = read_given(X, y, weights, feature_names, missing)
+        given = read_given(X, y, weights, feature_names, missing, offset=offset)
         splits = folds_of_kept_rows(folds, given, seed, X, y)
-        rows = given.rows()
+        rows = for_family(given.rows(), family)
+        if family != "gaussian" and isinstance(folds, Integral):
+            splits = as_folds(folds, len(rows.y), seed, X, y, outcome_strata(rows))
         small = small_rows(rows, intercept) if plain else None
     if (
         small
@@ -103,6 +115,8 @@ def cv(
     problem = as_problem(data, layout, intercept, standardize, penalty_weights, bounds)
     options = as_options(data, layout, solver, tol, max_iter, init=init)
     with requested(progress):
+        if layout.family != "gaussian":
+            return _build_result(*run_family_cv(problem, options, rows, request, splits))
         return _run_cv(problem, options, layout, request, splits)
 
 

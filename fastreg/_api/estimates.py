@@ -9,15 +9,18 @@ from fastreg._api.absorbing import absorbed
 from fastreg._api.building import build_fit
 from fastreg._api.running import blas_for, warn_of_worst
 from fastreg._data.factors import Factors
+from fastreg._inputs.families import models_of
 from fastreg._inputs.labels import Layout
 from fastreg._inputs.rows import Rows
 from fastreg._planning import planner
 from fastreg._planning.costs import EXACT_CONDITION_COLUMNS
 from fastreg._planning.routes import Route
+from fastreg._planning.tolerances import EPS
 from fastreg._solvers.direct.cholesky import solve_by_factor
 from fastreg._solvers.direct.factor import Factor
 from fastreg._solvers.direct.qr import accurate_factor
 from fastreg._solvers.dispatch import solve
+from fastreg._solvers.glm.fits import solve_model
 from fastreg._solvers.problem import Problem, SolverOptions
 from fastreg._solvers.solution import Solution, Status
 from fastreg._solvers.variance.identification import identified_by, spans_constant
@@ -86,38 +89,61 @@ def _estimate(
         solution.status[:] = Status.UNSETTLED_EFFECTS
     warn_of_worst([solution])
 
-    whitening = factor.whitening(data.p)[factor.scale > 0]
-    identified, null, null_noise = identified_by(problem, factor)
-    sampling = Sampling(
-        problem.centred.centre,
-        solution.loss[0] / dof,
-        whitening,
-        problem.intercept,
-        null,
-        null_noise,
-    )
+    fitted = Fitted(problem, factor, from_qr is None, solution.coef, dof, effects)
+    fit = build_fit(problem, replace(layout, single=True), solution, 0.0, 0.0)
+    return _with_errors(fit, fitted, errors, solution.loss[0] / dof)
+
+
+@np.errstate(all="ignore")
+def estimate_family(rows: Rows, problem: Problem, errors: Errors) -> Estimates:
+    """The covariance is that of the working problem at the optimum, whose noise is known."""
+    (model,) = models_of(problem, rows)
+    with blas_for(problem):
+        solution = solve_model(model, 0.0, 0.0, SolverOptions())
+        warn_of_worst([solution])
+        fit = build_fit(model.problem, replace(rows.layout, single=True), solution, 0.0, 0.0)
+        exactly = replace(model, likelihood=model.likelihood._replace(least_variance=EPS))
+        working, mean_variance = model.working_problem(exactly.state_at(model.point_of(solution)))
+        working = working.with_gram()
+        working.data.n = problem.data.n
+        most_error = planner.most_error_of_covariance(working.profile)
+        factor, from_qr = accurate_factor(working, 0.0, most_error=most_error)
+        size = factor.rank + problem.intercept
+        dof = (
+            problem.data.n - size
+            if errors.are_classical
+            else _residual_dof(problem.data.n, size, None)
+        )
+        fitted = Fitted(working, factor, from_qr is None, solution.coef, dof, None)
+        information = mean_variance * problem.data.weight * problem.data.weight_unit
+        estimates = _with_errors(fit, fitted, errors, 1 / information)
+        null = model.null
+        if estimates.about_mean and not problem.intercept:
+            null = replace(model, problem=replace(model.problem, intercept=True)).null
+    return estimates._replace(total=null.loss * null.exists)
+
+
+def _with_errors(fit: Fit, fitted: Fitted, errors: Errors, variance: float) -> Estimates:
+    """`variance` is the classical one of each item of theta."""
+    problem, factor, _, _, dof, effects = fitted
+    p = problem.data.p
+    whitening = factor.whitening(p)[factor.scale > 0]
+    identified, null, noise = identified_by(problem, factor)
+    sampling = Sampling(problem.centred.centre, variance, whitening, problem.intercept, null, noise)
     has_constant = not (problem.intercept or effects) and spans_constant(problem, factor)
     about_mean = problem.intercept or has_constant
-    total = problem.statistics.variance[data.p] if about_mean else problem.centred.yy[0]
-    if errors.are_classical:
-        overall_f = classical_f(total, solution.loss[0], factor.rank - has_constant, dof)
-    else:
-        fitted = Fitted(problem, factor, from_qr is None, solution.coef, dof, effects)
+    total = problem.statistics.variance[p] if about_mean else problem.centred.yy[0]
+    if not errors.are_classical:
         sampling = robust_sampling(fitted, sampling, errors)
-        overall_f = _robust_f(problem, sampling, has_constant)
-    rows = slice(not problem.intercept, 1 + layout.p)
-    return Estimates(
-        build_fit(problem, replace(layout, single=True), solution, 0.0, 0.0),
-        np.ascontiguousarray(sampling.covariance()[rows, rows]),
-        sampling,
-        identified[rows],
-        data.n,
-        dof,
-        total,
-        _condition(factor, layout.p),
-        overall_f,
-        about_mean,
-    )
+    if errors.are_classical and fit.family == "gaussian":
+        overall_f = classical_f(total, fit.loss, factor.rank - has_constant, dof)
+    else:
+        overall_f = _wald_f(problem, sampling, has_constant)
+    rows = slice(not problem.intercept, 1 + len(fit.coef))
+    covariance = np.ascontiguousarray(sampling.covariance()[rows, rows])
+    condition = _condition(factor, len(fit.coef))
+    figures = problem.data.n, dof, total, condition, overall_f, about_mean
+    return Estimates(fit, covariance, sampling, identified[rows], *figures)
 
 
 def _residual_dof(n: int, coefficients: int, effects: Factors | None) -> int:
@@ -137,12 +163,12 @@ def _solution(problem: Problem, cholesky: Factor | None) -> Solution:
     return solve(problem, 0.0, 0.0, SolverOptions())
 
 
-def _robust_f(problem: Problem, sampling: Sampling, has_constant: bool) -> tuple[float, int]:
+def _wald_f(problem: Problem, sampling: Sampling, has_constant: bool) -> tuple[float, int]:
     """Wald's test that theta is zero, but for any constant that the columns span."""
     whitening = sampling.whitening
     assert whitening is not None
     theta = whitening @ problem.centred.xy[0]
-    covariance = np.asarray(sampling.scatter)[:-1, :-1]
+    covariance = sampling.covariance_of_slopes()
     if has_constant:
         constant = whitening @ problem.statistics.mean[: problem.data.p]
         others = np.linalg.qr(constant[:, None], mode="complete")[0].T[1:]

@@ -3,9 +3,11 @@
 import numpy as np
 
 from fastreg._api.building import build_fit
+from fastreg._api.families import run_family_fit
 from fastreg._api.running import guarded, warn_of_worst
 from fastreg._api.small.fit import small_fit, small_fit_of_each_target
 from fastreg._api.small.problem import small_problem, small_rows
+from fastreg._inputs.families import for_family
 from fastreg._inputs.labels import Layout
 from fastreg._inputs.options import as_options, as_penalty, as_problem
 from fastreg._inputs.rows import read_given
@@ -17,6 +19,7 @@ from fastreg._solvers.problem import Problem, SolverOptions
 from fastreg._types import (
     Bounds,
     Data,
+    FamilyName,
     FeatureNames,
     HistoryOption,
     Missing,
@@ -45,8 +48,10 @@ def fit(
     progress: bool | None = None,
     feature_names: FeatureNames | None = None,
     missing: Missing = "raise",
+    family: FamilyName = "gaussian",
+    offset: Data | None = None,
 ) -> Fit:
-    """Fit least squares, ridge, lasso or elastic net.
+    """Fit least squares, ridge, lasso or elastic net, or their logistic or Poisson forms.
 
     Minimises ``mean((X @ coef + intercept - y)**2) + l1 * sum(|coef|) + l2 * sum(coef**2)``.
 
@@ -88,6 +93,11 @@ def fit(
         Names for the columns of an array or a sparse matrix.
     missing : "raise" or "drop", default "raise"
         "drop" leaves out each row with a missing value in any argument. Infinity is an error.
+    family : "gaussian", "binomial" or "poisson", default "gaussian"
+        For logistic or Poisson regression, the mean deviance takes the place of the squared error.
+        A binomial y is 0 or 1, or a share with its number of trials in `weights`.
+    offset : array of shape (n,), optional
+        Added to each row's linear predictor, such as the logarithm of its exposure.
 
     Returns
     -------
@@ -104,10 +114,14 @@ def fit(
     array([2.])
     """
     quick = max_iter is init is feature_names is None and history is False and not progress
+    quick = quick and family == "gaussian"
     rows = None
-    small = small_problem(X, y, weights, intercept, True) if quick and missing == "raise" else None
+    as_given = quick and missing == "raise" and offset is None
+    small = small_problem(X, y, weights, intercept, True) if as_given else None
     if small is None:
-        rows = read_given(X, y, weights, feature_names, missing).rows()
+        rows = for_family(
+            read_given(X, y, weights, feature_names, missing, offset=offset).rows(), family
+        )
         small = small_rows(rows, intercept, True) if quick else None
     plain = standardize is False and penalty_weights is bounds is None
     if small and (plain or small.take_options(standardize, penalty_weights, bounds)):
@@ -120,6 +134,8 @@ def fit(
     problem = as_problem(data, layout, intercept, standardize, penalty_weights, bounds)
     options = as_options(data, layout, solver, tol, max_iter, init=init, history=history)
     with requested(progress):
+        if layout.family != "gaussian":
+            return run_family_fit(problem, options, rows, l1, l2)
         return run_fit(problem, options, layout, l1, l2)
 
 

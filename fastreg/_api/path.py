@@ -1,9 +1,11 @@
 """`fastreg.path`."""
 
 from fastreg._api.building import build_path
+from fastreg._api.families import run_family_path
 from fastreg._api.running import guarded, warn_of_worst
 from fastreg._api.small.path import small_path
 from fastreg._api.small.problem import small_problem, small_rows
+from fastreg._inputs.families import for_family
 from fastreg._inputs.grids import GridRequest
 from fastreg._inputs.labels import Layout
 from fastreg._inputs.options import as_options, as_problem
@@ -15,6 +17,7 @@ from fastreg._solvers.problem import Problem, SolverOptions
 from fastreg._types import (
     Bounds,
     Data,
+    FamilyName,
     FeatureNames,
     Missing,
     Penalties,
@@ -45,6 +48,8 @@ def path(
     progress: bool | None = None,
     feature_names: FeatureNames | None = None,
     missing: Missing = "raise",
+    family: FamilyName = "gaussian",
+    offset: Data | None = None,
 ) -> Path:
     """Fit at a sequence of penalties: by default the lasso, on an automatic grid.
 
@@ -64,7 +69,7 @@ def path(
         grid goes further if a column in far larger units than the rest sets its first value.
     max_features : int, optional
         End the path at the first penalty with at least this many non-zero coefficients.
-    intercept, weights, standardize, penalty_weights, bounds, feature_names, missing
+    intercept, weights, standardize, penalty_weights, bounds, feature_names, missing, family, offset
         As for `fit`.
     solver, tol, max_iter, init, progress
         As for `fit`.
@@ -72,13 +77,19 @@ def path(
     Returns
     -------
     Path
+        For a family it ends before a penalty that has no optimum. An automatic grid also ends
+        once 99.9% of the deviance is explained.
     """
     request = GridRequest(l1, l2, l1_ratio, n_penalties, min_ratio, max_features)
     plain = tol is max_iter is init is feature_names is None and not progress
+    plain = plain and family == "gaussian"
     rows = None
-    small = small_problem(X, y, weights, intercept) if plain and missing == "raise" else None
+    as_given = plain and missing == "raise" and offset is None
+    small = small_problem(X, y, weights, intercept) if as_given else None
     if small is None:
-        rows = read_given(X, y, weights, feature_names, missing).rows()
+        rows = for_family(
+            read_given(X, y, weights, feature_names, missing, offset=offset).rows(), family
+        )
         small = small_rows(rows, intercept) if plain else None
     if (
         small
@@ -92,6 +103,8 @@ def path(
     problem = as_problem(data, layout, intercept, standardize, penalty_weights, bounds)
     options = as_options(data, layout, solver, tol, max_iter, init=init)
     with requested(progress):
+        if layout.family != "gaussian":
+            return run_family_path(problem, options, rows, request)
         return run_path(problem, options, layout, request)
 
 

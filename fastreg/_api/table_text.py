@@ -7,6 +7,12 @@ import numpy as np
 
 from fastreg._inputs.categories import dummy_name
 
+TITLES = {
+    "gaussian": "Least squares",
+    "binomial": "Logistic regression",
+    "poisson": "Poisson regression",
+}
+
 
 def as_text(table: Any) -> str:
     rows = _cells(table)
@@ -33,7 +39,8 @@ def as_html(table: Any) -> str:
 
 def _cells(table: Any) -> list[list[str]]:
     tail = (1 - table.level) / 2
-    rows = [["", "coef", "std err", "t", "p", f"{100 * tail:g}%", f"{100 * (1 - tail):g}%"]]
+    statistic = "t" if table.fit.family == "gaussian" else "z"
+    rows = [["", "coef", "std err", statistic, "p", f"{100 * tail:g}%", f"{100 * (1 - tail):g}%"]]
     no_error = "leverage one" if table.n_clusters is None else "negative variance"
     for at, name in enumerate(table.names):
         figures = [
@@ -49,20 +56,30 @@ def _cells(table: Any) -> list[list[str]]:
 
 
 def _caption(table: Any) -> list[str]:
-    within = "" if table.within_r2 is None else f"within {table.within_r2:.4f}, "
     lines = [
-        f"Least squares on {table.n:,} rows, {table.dof:,} residual degrees of freedom, "
-        f"{_kind_of_errors(table)}",
+        f"{TITLES[table.fit.family]} on {table.n:,} rows, "
+        f"{table.dof:,} residual degrees of freedom, {_kind_of_errors(table)}",
         _rows_left_out(table),
         _listed("Absorbed effects", _counts(table.absorbed or {}, "level")),
         _listed("Clusters", _clusters(table)),
         _listed("Reference levels", _references(table)),
-        f"R²{' (uncentred)' * table.uncentred} {table.r2:.4f}, adjusted {table.adjusted_r2:.4f}, "
-        f"{within}residual sd {table.sigma:.5g}, condition number {table.condition:.3g}",
+        f"{_quality(table)}, condition number {table.condition:.3g}",
+        "" if table.fit.converged else "The fit did not converge, so these figures do not hold",
         "" if np.isnan(table.f) else f"All slopes are zero: {table.f!r}",
         _why_errors_lack(table),
     ]
     return list(filter(None, lines))
+
+
+def _quality(table: Any) -> str:
+    uncentred = " (uncentred)" * table.uncentred
+    if table.fit.family != "gaussian":
+        return f"Deviance {table.deviance:,.6g}, share explained{uncentred} {table.r2:.4f}"
+    within = "" if table.within_r2 is None else f"within {table.within_r2:.4f}, "
+    return (
+        f"R²{uncentred} {table.r2:.4f}, adjusted {table.adjusted_r2:.4f}, "
+        f"{within}residual sd {table.sigma:.5g}"
+    )
 
 
 def _kind_of_errors(table: Any) -> str:
@@ -86,7 +103,8 @@ def _clusters(table: Any) -> list[str]:
     if table.n_clusters is None:
         return []
     counts = dict(zip(table.cluster_names, np.atleast_1d(table.n_clusters), strict=True))
-    return [*_counts(counts, "cluster"), f"so tests have {table.test_dof:,} degrees of freedom"]
+    freedom = [f"so tests have {table.test_dof:,} degrees of freedom"] * (table.test_dof < np.inf)
+    return _counts(counts, "cluster") + freedom
 
 
 def _references(table: Any) -> list[str]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from fastreg._data.dense import LEAST_PIECE, target_statistics
 from fastreg._data.evaluation import Evaluation, Models, Point, PreciseEvaluation
+from fastreg._data.likelihood import to_residuals
 from fastreg._data.matrix import Matrix
 from fastreg._data.statistics import Groups, Statistics
 from fastreg._data.triangle import Triangle
@@ -61,6 +62,8 @@ class Block:
         """One target, or zeros for None."""
         if target is None:
             return frozen(np.zeros(self.X.n))
+        if self.Y.slices_are_views and not self.Y.by_rows:
+            return frozen(np.ascontiguousarray(self.Y.to_array()[:, target], float))
         Y = self.Y if self.Y.p == 1 else self.Y.take_columns(np.array([target]))
         return frozen(np.ascontiguousarray(Y.to_array()[:, 0], float))
 
@@ -84,12 +87,15 @@ class Block:
     def pieces(self, rows: int) -> list[slice]:
         return slices(0, self.X.n, max(rows, 1))
 
+    def _fitted(self, models: Models, some: slice, chosen: Matrix | None) -> Array:
+        centre = models.centre if models.columns is None else models.centre[models.columns]
+        return (chosen or self.X).matmul(models.coef[some], centre)
+
     def residuals(
         self, models: Models, some: slice = slice(None), chosen: Matrix | None = None
     ) -> Array:
         """A row for each of `some` models. If they name their columns, `chosen` holds those."""
-        centre = models.centre if models.columns is None else models.centre[models.columns]
-        fitted = (chosen or self.X).matmul(models.coef[some], centre)
+        fitted = self._fitted(models, some, chosen)
         observed = -models.offset[some, None]
         if models.targets is not None:  # y first, so that its level is gone before any rounding
             observed = self._targets(models.targets[some]) + observed
@@ -156,14 +162,26 @@ class Block:
             chosen = self.X.take_columns(models.columns)
         parts = []
         for some in slices(0, len(models.coef), max(memory.SCRATCH // self.X.n, FEWEST_MODELS)):
-            residuals = self.residuals(models, some, chosen)
-            weighted = residuals * (share * self.weights if len(self.weights) else share)
+            weighted, total, loss = self._weighted_residuals(models, some, chosen, share)
             correlation = (
                 self.X.rmatmul(weighted, models.centre) if correlate else weighted[:, :0].copy()
             )
-            squares = np.einsum("mi,mi->m", weighted, residuals)
-            parts.append(Evaluation(correlation, weighted.sum(axis=1), squares))
+            parts.append(Evaluation(correlation, total, loss))
         return parts[0] if len(parts) == 1 else Evaluation.joined(parts)
+
+    def _weighted_residuals(
+        self, models: Models, some: slice, chosen: Matrix | None, share: float
+    ) -> tuple[Array, Array, Array]:
+        """Those of some models, their sums and their losses, all times `share`."""
+        if models.likelihood is None:
+            residuals = self.residuals(models, some, chosen)
+            weighted = residuals * (share * self.weights if len(self.weights) else share)
+            return weighted, weighted.sum(axis=1), np.einsum("mi,mi->m", weighted, residuals)
+        weighted = np.ascontiguousarray(self._fitted(models, some, chosen))
+        response = models.likelihood.response(self)
+        total, loss = share * to_residuals(response, self.weights, models.offset[some], weighted)
+        weighted *= share
+        return weighted, total, loss
 
     def triangle(self, centre: Array, y_centre: Array, intercept: bool) -> Triangle:
         """The R of the weighted `[1, X - centre, Y - y_centre]`, merged pairwise for accuracy."""

@@ -43,6 +43,14 @@ class ColumnCache(ABC):
     def evaluate(self, coef: Array) -> Evaluation:
         """The evaluation, over all columns, of each row of coefficients on these columns."""
 
+    def evaluate_models(self, models: Models) -> Evaluation:
+        """The same for any models on these columns."""
+        return self._source.evaluate_many(models)
+
+    def source(self) -> "Source":
+        """These columns alone."""
+        return self._source.on_columns(self.columns)
+
     def view(self) -> ColumnView | None:
         """The columns themselves, if they are at hand."""
         return None
@@ -114,7 +122,13 @@ class CopiedColumns(ColumnCache):
         return self._gram
 
     def evaluate(self, coef: Array) -> Evaluation:
-        return self._source.evaluate_many(self._models(coef), chosen=self._store.matrix)
+        return self.evaluate_models(self._models(coef))
+
+    def evaluate_models(self, models: Models) -> Evaluation:
+        return self._source.evaluate_many(models, chosen=self._store.matrix)
+
+    def source(self) -> "Source":
+        return self._source.on_columns(self.columns, self._store.matrix)
 
     def view(self) -> ColumnView:
         y = self._block.y(self._target) - self._y_centre

@@ -15,6 +15,7 @@ from fastreg._kernels.jit.simd import LANES
 from fastreg._kernels.linalg import matvec, pack
 from fastreg._kernels.linalg.pack import Operand
 from fastreg._kernels.linalg.storage import DenseColumns, DenseRows, DenseUncentred
+from fastreg._kernels.response import Response, Target
 from fastreg._lazy import lazy
 from fastreg._planning import costs
 from fastreg._runtime import memory, threads
@@ -140,12 +141,12 @@ class Dense(Matrix):
     def scaled_rows(self, centre: Array, factors: Array) -> levels.ScaledRows:
         return levels.ScaledRows(self.values, self.by_rows, frozen(centre), frozen(factors))
 
-    def evaluate(self, y: Array, weights: Array, centre: Array, point: Point) -> Evaluation:
+    def evaluate(self, y: Target, weights: Array, centre: Array, point: Point) -> Evaluation:
         data = self.fused_operand(y, weights, centre)
         sums = threads.total(
             lambda start, stop: gradient.evaluation(data, (start, stop), point.packed),
             self.n,
-            self.pass_seconds,
+            self.pass_seconds + costs.RESPONSE * self.n * isinstance(y, Response),
             workspace=2 * self.p,
         )
         return Evaluation.from_kernel(sums)
@@ -228,12 +229,13 @@ class Dense(Matrix):
 
     # What the kernels of the descent solvers read.
 
-    def fused_operand(self, y: Array, weights: Array, centre: Array) -> gradient.Rows:
+    def fused_operand(self, y: Target, weights: Array, centre: Array) -> gradient.Rows:
         """Each block of rows is sized to stay in cache while the next is prefetched."""
         X = self._storage(centre) if centre.any() else DenseUncentred(self.values)
         stride = self.values.strides[0]
         if self.by_rows:
             block = 4 * (1 + 512 // self.p)  # about 16 kB, for L1
+            block = round_up(block, LANES) if isinstance(y, Response) else block
             return gradient.ByRows(
                 X, y, weights, _NO_LEFTOVER, block, (block * stride, block * stride)
             )

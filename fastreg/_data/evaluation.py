@@ -1,12 +1,15 @@
 """Linear models, and what the fused gradient finds when it evaluates them."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from fastreg._kernels.precise_gradient import HIGH, LOW, two_sum
 from fastreg._types import Array
+
+if TYPE_CHECKING:
+    from fastreg._data.likelihood import Likelihood
 
 
 class Point(NamedTuple):
@@ -39,6 +42,7 @@ class Models:
     centre: Array
     targets: Array | None  # the target of each; None compares them with zero
     columns: Array | None = None  # None for all
+    likelihood: "Likelihood | None" = None  # None for squared error; else it names their one target
 
 
 @dataclass(slots=True)

@@ -11,6 +11,7 @@ from fastreg._data.column_cache import ColumnCache, CopiedColumns, CovarianceCac
 from fastreg._data.convert import as_targets
 from fastreg._data.design import ColumnView, Design
 from fastreg._data.disjoint import NormalBlocks, normal_blocks
+from fastreg._data.matrix import Matrix
 from fastreg._data.source import Result, Source, shuffled
 from fastreg._data.sparse_gram import SparseGram
 from fastreg._data.statistics import Statistics
@@ -132,6 +133,13 @@ class InMemory(Source):
 
     def _keep_targets(self, targets: Array) -> None:
         self._block = replace(self._block, Y=self._block.Y.take_columns(targets))
+
+    def on_columns(self, columns: Array, copy: Matrix | None = None) -> Source:
+        if copy is None:
+            return super().on_columns(columns)
+        block = self._block
+        rounding = self.rounding if np.ndim(self.rounding) == 0 else np.take(self.rounding, columns)
+        return InMemory(Block(copy, block.Y, block.weights), rounding)
 
     def _divide(self, unit: float) -> None:
         memory.require(self._block.X.stored, "Rescaling X", "Rescale it to within 1e±140.")

@@ -10,9 +10,11 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 import numpy as np
 
 from fastreg._data.evaluation import Evaluation, Point, PreciseEvaluation
+from fastreg._data.likelihood import to_residuals
 from fastreg._data.statistics import Statistics
 from fastreg._kernels.gradient import Rows
 from fastreg._kernels.linalg.storage import Storage
+from fastreg._kernels.response import Response, Target
 from fastreg._types import Array, Operator, Range, dot, frozen
 
 if TYPE_CHECKING:
@@ -83,9 +85,13 @@ class Matrix(ABC):
         A row is in one group for each row of `codes`, which are int32. Empty `factors` are ones.
         """
 
-    def evaluate(self, y: Array, weights: Array, centre: Array, point: Point) -> Evaluation:
+    def evaluate(self, y: Target, weights: Array, centre: Array, point: Point) -> Evaluation:
         """The sums of the fused gradient. This default is not fused, and reads X twice."""
-        residual = y - point.offset - self.matmul(point.coef[None], centre)[0]
+        fitted = self.matmul(point.coef[None], centre)
+        if isinstance(y, Response):
+            (total,), (loss,) = to_residuals(y, weights, point.packed[-1:], fitted)
+            return Evaluation(self.rmatmul(fitted, centre)[0], total, loss)
+        residual = y - point.offset - fitted[0]
         weighted = residual * weights if len(weights) else residual
         correlation = self.rmatmul(weighted[None], centre)[0]
         return Evaluation(correlation, weighted.sum(), dot(weighted, residual))
@@ -165,7 +171,7 @@ class Matrix(ABC):
     # What the kernels of the descent solvers read.
 
     @abstractmethod
-    def fused_operand(self, y: Array, weights: Array, centre: Array) -> Rows:
+    def fused_operand(self, y: Target, weights: Array, centre: Array) -> Rows:
         """For a compiled loop over the fused gradient."""
 
     @abstractmethod

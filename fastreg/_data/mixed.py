@@ -16,6 +16,7 @@ from fastreg._data.sparse import Sparse
 from fastreg._data.statistics import Statistics
 from fastreg._kernels import gradient, levels
 from fastreg._kernels.linalg import covariance
+from fastreg._kernels.response import Target
 from fastreg._lazy import lazy
 from fastreg._planning import costs
 from fastreg._planning.tolerances import FAR_SHIFT
@@ -276,7 +277,7 @@ class Mixed(Matrix):
 
     # What the kernels of the descent solvers read.
 
-    def fused_operand(self, y: Array, weights: Array, centre: Array) -> gradient.Rows:
+    def fused_operand(self, y: Target, weights: Array, centre: Array) -> gradient.Rows:
         return self.as_sparse().fused_operand(y, weights, centre)
 
     def by_row(self, centre: Array) -> Stored:

@@ -21,7 +21,7 @@ from fastreg._planning.costs import GRAM_COPIES
 from fastreg._planning.profile import Profile
 from fastreg._planning.tolerances import EPS, TINY, UNEVEN_WEIGHTS
 from fastreg._runtime import memory
-from fastreg._types import Array, Operator, filled
+from fastreg._types import NONE, Array, Operator, filled
 
 Result = TypeVar("Result")
 
@@ -38,6 +38,8 @@ class Source(ABC):
     rounding: float | Array = EPS  # the relative precision of the stored values, by column
     weight_unit = 1.0  # what the caller's weights were divided by
     gram_given = False  # whether it was made from statistics that include the Gram matrix
+    # Newton's weights are uneven by nature, and hide no row that the caller's would have shown.
+    judges_rank_as_weighted = False
     _weights: Any = None  # None, or an array with one for each row, which may be lazy
     _statistics: Statistics | None = None
     _weight: float | None = None
@@ -55,8 +57,8 @@ class Source(ABC):
     def passes(self) -> int:
         return self._passes[0]
 
-    def count_pass(self) -> None:
-        self._passes[0] += 1
+    def count_pass(self, count: int = 1) -> None:
+        self._passes[0] += count
 
     def total(
         self, function: Callable[..., Result], *args: Any, by_row: Array | None = None
@@ -191,6 +193,13 @@ class Source(ABC):
         other._set_response(y, weights)
         return other
 
+    def with_targets(self, Y: Array) -> Self:
+        """The same X and weights with another Y."""
+        other = self._derived()
+        other.k = Y.shape[1]
+        other._set_response(Y, NONE if self._weights is None else self._weights)
+        return other
+
     def _set_response(self, y: Array | None, weights: Array) -> None:
         self._lacks("take a new response")
 
@@ -199,6 +208,12 @@ class Source(ABC):
         other = self._derived()
         other._remember(statistics)
         other.gram_given = True
+        return other
+
+    def with_means(self, statistics: Statistics) -> Self:
+        """The same for statistics that may lack the Gram matrix."""
+        other = self._derived()
+        other._remember(statistics)
         return other
 
     def on_targets(self, targets: Array, statistics: Statistics, gram_given: bool) -> Self:
@@ -212,6 +227,12 @@ class Source(ABC):
 
     def _keep_targets(self, targets: Array) -> None:
         self._lacks("drop targets")
+
+    def on_columns(self, columns: Array, copy: Matrix | None = None) -> "Source":
+        """Some of the columns. A `copy` of them spares each pass from taking them afresh."""
+        from fastreg._data.some_columns import SomeColumns
+
+        return SomeColumns(self, columns)
 
     def in_units_of(self, unit: float) -> Self:
         """The same data with X divided by `unit`."""
@@ -244,7 +265,7 @@ class Source(ABC):
     def evenly_weighted(self) -> "Source":
         """The same rows at equal weights, if the weights are uneven enough to hide some of them."""
         weights = self._weights
-        if not isinstance(weights, np.ndarray):
+        if self.judges_rank_as_weighted or not isinstance(weights, np.ndarray):
             return self
         if weights.max() <= UNEVEN_WEIGHTS * weights.min(where=weights > 0, initial=np.inf):
             return self

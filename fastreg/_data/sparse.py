@@ -19,6 +19,7 @@ from fastreg._kernels.jit.simd import LANES
 from fastreg._kernels.linalg import covariance, matvec
 from fastreg._kernels.linalg import sparse as kernels
 from fastreg._kernels.linalg.storage import Compressed
+from fastreg._kernels.response import Response, Target
 from fastreg._lazy import lazy
 from fastreg._planning import costs
 from fastreg._planning.tolerances import FAR_SHIFT
@@ -248,7 +249,7 @@ class Sparse(Matrix):
             row -= total * leftover
         return out
 
-    def evaluate(self, y: Array, weights: Array, centre: Array, point: Point) -> Evaluation:
+    def evaluate(self, y: Target, weights: Array, centre: Array, point: Point) -> Evaluation:
         if self.by_rows:
             return self._fused(self.fused_operand(y, weights, centre), point)
         return super().evaluate(y, weights, centre, point)
@@ -272,7 +273,7 @@ class Sparse(Matrix):
     def _fused(self, data: gradient.Rows, point: Point) -> Evaluation:
         parts = self.over_majors(
             lambda majors: gradient.evaluation(data, majors, point.packed),
-            self.pass_seconds,
+            self.pass_seconds + costs.RESPONSE * self.n * isinstance(data, gradient.ByRows),
             workspace=2 * len(point.packed),
         )
         return Evaluation.from_kernel(reduce(iadd, parts))
@@ -500,9 +501,12 @@ class Sparse(Matrix):
 
     # What the kernels of the descent solvers read.
 
-    def fused_operand(self, y: Array, weights: Array, centre: Array) -> gradient.Rows:
+    def fused_operand(self, y: Target, weights: Array, centre: Array) -> gradient.Rows:
         leftover = self._leftover(centre)
-        if self.by_rows:
+        if self.by_rows and isinstance(y, Response):  # which takes a vector of rows at a time
+            block = LANES * (1 + 256 * self.n // (self.stored + 1))
+            return gradient.ByRows(self.compressed, y, weights, leftover, block, (0, 0))
+        if self.by_rows and not isinstance(y, Response):
             return gradient.BySparseRows(self.compressed, y, weights, leftover)
         return gradient.ByColumns(self.compressed, y, weights, leftover, self.n, (0, 0))
 

@@ -12,7 +12,7 @@ from fastreg._data.convert import require_unmasked
 from fastreg._data.kinds import is_dask, is_pandas
 from fastreg._inputs.groups import read_labels
 from fastreg._inputs.missing import unmasked
-from fastreg._inputs.rows import Given
+from fastreg._inputs.rows import Given, Rows
 from fastreg._types import Array
 
 
@@ -47,12 +47,17 @@ class Folds:
         return (self.pair(fold) for fold in range(self.count))
 
 
-def as_folds(folds: Any, n: int, seed: int | None, X: Any, y: Any) -> Folds:
-    """X and y are as the caller gave them, for a splitter to see."""
+def as_folds(
+    folds: Any, n: int, seed: int | None, X: Any, y: Any, strata: Array | None = None
+) -> Folds:
+    """X and y are as the caller gave them, for a splitter to see.
+
+    A number of folds shares out the rows of each of any `strata` evenly.
+    """
     if isinstance(folds, str) and folds == "loo":
         return _from_labels(np.arange(n), n)
     if isinstance(folds, Integral):
-        return _shuffled(int(folds), n, seed)
+        return _shuffled(int(folds), n, seed, strata)
     if isinstance(folds, str) or not (hasattr(folds, "split") or hasattr(folds, "__iter__")):
         raise ValueError(
             f'folds must be a count, "loo", labels, a splitter or pairs, but it is {folds!r}.'
@@ -105,12 +110,24 @@ def _for_a_splitter(values: Any, kept: Array) -> Any:
     return np.empty((len(kept), 0))
 
 
-def _shuffled(count: int, n: int, seed: int | None) -> Folds:
+def _shuffled(count: int, n: int, seed: int | None, strata: Array | None) -> Folds:
     if not 2 <= count <= n:
         raise ValueError(f"folds must be between 2 and the number of rows, {n}, but it is {count}.")
     labels = np.arange(n) % count
-    np.random.default_rng(seed).shuffle(labels)
+    rng = np.random.default_rng(seed)
+    if strata is None:
+        rng.shuffle(labels)
+        return Folds(count, labels)
+    order = rng.permutation(n)
+    labels[order[np.argsort(strata[order], kind="stable")]] = labels.copy()
     return Folds(count, labels)
+
+
+def outcome_strata(rows: Rows) -> Array:
+    """Rows without weight, with no event, with some, and with a y of exactly one."""
+    y = rows.y.reshape(len(rows.y), -1)[:, 0]
+    strata = 1 + (y > 0).astype(np.int8) + (y == 1)
+    return np.asarray(strata if rows.weights is None else strata * (np.asarray(rows.weights) > 0))
 
 
 def _from_labels(labels: Array, n: int) -> Folds:

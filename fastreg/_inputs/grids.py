@@ -46,6 +46,10 @@ class GridRequest:
         return 1 if len(given) == 2 else asked or DEFAULT_COUNT
 
     @property
+    def is_automatic(self) -> bool:
+        return self._l1 is None or self._l2 is None
+
+    @property
     def is_descending(self) -> bool:
         """Whether neither penalty ever rises."""
         given = [values for values in (self._l1, self._l2) if isinstance(values, np.ndarray)]

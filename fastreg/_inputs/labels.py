@@ -23,6 +23,7 @@ class Layout:
     target_names: Names | None = None
     levels: Levels | None = None
     n_dropped: int = 0  # rows that had a missing value
+    family: str = "gaussian"
 
 
 def as_names(names: Any, what: str, way_out: str = "Rename them.") -> Names:

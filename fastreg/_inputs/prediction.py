@@ -15,9 +15,10 @@ from fastreg._data.matrix import Matrix
 from fastreg._data.on_disk import LazyRows
 from fastreg._inputs.categories import as_known_levels, encode
 from fastreg._inputs.frames import Table
-from fastreg._inputs.labels import Layout, as_names, is_plain, positions
-from fastreg._inputs.missing import drops_missing, unmasked
-from fastreg._inputs.tables import read_for_model
+from fastreg._inputs.labels import Layout, as_names, is_plain, positions, require_same_rows
+from fastreg._inputs.missing import drops_missing, find_gaps, unmasked
+from fastreg._inputs.tables import as_offset, read_for_model
+from fastreg._kernels.families import FAMILIES
 from fastreg._types import Array, Names
 
 
@@ -40,6 +41,24 @@ def predict_rows(coef: Array, intercept: Any, layout: Layout, X: Any, missing: A
     return apply_to_rows(
         Formula(partial(fitted_values, rows, intercept), coef.shape[1:], layout), X, missing
     )
+
+
+def to_mean(
+    fitted: Any, X: Any, trailing: int, family: str, offset: Any, linear: bool, missing: Any
+) -> Any:
+    """Add any offset, and apply a family's inverse link. `trailing` counts the axes after rows."""
+    if offset is not None:
+        is_one_row = np.ndim(fitted) == trailing
+        if not is_one_row:
+            require_same_rows(X=X, offset=offset)
+        drops = drops_missing(missing)
+        values = as_offset(offset, 1 if is_one_row else fitted.shape[0], drops)
+        find_gaps(values, "offset", None, drops)
+        fitted = fitted + (values[0] if is_one_row else values.reshape(-1, *[1] * trailing))
+    if linear or family not in FAMILIES:
+        return fitted
+    mean = np.errstate(all="ignore")(FAMILIES[family].mean)
+    return fitted.map_blocks(FAMILIES[family].mean) if is_dask(fitted) else mean(fitted)[()]
 
 
 def fitted_values(coef: Array, intercept: Any, X: Matrix) -> Array:

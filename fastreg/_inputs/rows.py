@@ -22,7 +22,7 @@ from fastreg._inputs.categories import Category, as_known_levels, encode, featur
 from fastreg._inputs.frames import Table
 from fastreg._inputs.labels import Layout, require_same_rows
 from fastreg._inputs.missing import drops_missing, find_gaps, take_rows, unmasked
-from fastreg._inputs.tables import loaded, read_for_model, read_per_row, read_targets
+from fastreg._inputs.tables import as_offset, loaded, read_for_model, read_per_row, read_targets
 from fastreg._planning.tolerances import EPS
 from fastreg._types import Array, Levels, Names
 
@@ -35,6 +35,7 @@ class Rows(NamedTuple):
     weights: Any
     rounding: float | Array
     layout: Layout
+    offset: Array | None = None
 
     def source(self) -> Source:
         X = self.X if self.layout.p else np.zeros((self.X.shape[0], 1))
@@ -60,6 +61,7 @@ class Given:
     features: Table
     targets: Table
     weights: Any
+    offset: Array | None
     drops: bool  # whether a missing value drops its row, or else is an error
     is_kept: Array | None = None  # None for all
     n_dropped: int = 0  # for a missing value
@@ -122,7 +124,8 @@ class Given:
             of_numbers, rounding = rounding, np.full(len(names), EPS)
             rounding[numeric] = of_numbers
         layout = Layout(X.shape[1], y.ndim == 1, names, self.targets.names, levels, self.n_dropped)
-        return Rows(X, y, weights, rounding, layout)
+        offset = self.offset if self.offset is None or kept is None else self.offset[kept]
+        return Rows(X, y, weights, rounding, layout, offset)
 
 
 def _features_of(
@@ -142,6 +145,7 @@ def read_given(
     feature_names: Any = None,
     missing: Any = "raise",
     like: Layout | None = None,
+    offset: Any = None,
 ) -> Given:
     """With `like`, named columns of X and y are put in its order."""
     if y is None:
@@ -150,14 +154,17 @@ def read_given(
     features = read_for_model(unmasked(X) if drops else X, like, feature_names)
     lazy = is_dask(features.values)
     y, weights = (loaded(value, lazy) for value in (y, weights))
-    require_same_rows(X=X, y=y, weights=weights)
+    require_same_rows(X=X, y=y, weights=weights, offset=offset)
     if drops:
         y, weights = (unmasked(v.compute() if is_dask(v) and not lazy else v) for v in (y, weights))
     targets = read_targets(y, lazy, like.target_names if like else None)
     weights = None if weights is None else read_per_row(weights, "weights", lazy).values
     shape = features.values.shape
     require_rows(shape, targets.values.shape, None if weights is None else weights.shape)
-    given = Given(features, targets, weights, drops)
+    offset = None if offset is None else as_offset(offset, shape[0], drops)
+    given = Given(features, targets, weights, offset, drops)
+    if offset is not None:
+        given.drop_gaps(find_gaps(offset, "offset", None, drops))
     if drops:
         given.find_all_gaps()
     for name, category in (features.categories or {}).items():
@@ -165,9 +172,9 @@ def read_given(
     return given
 
 
-def as_source(X: Any, y: Any, weights: Any, missing: Any = "raise") -> tuple[Source, Layout]:
+def as_source(X: Any, y: Any, weights: Any) -> tuple[Source, Layout]:
     """All three steps."""
-    rows = read_given(X, y, weights, missing=missing).rows()
+    rows = read_given(X, y, weights).rows()
     return rows.source(), rows.layout
 
 

@@ -22,7 +22,8 @@ from fastreg._data.on_disk import LazyRows, opened
 from fastreg._inputs.categories import frame_columns, is_declared
 from fastreg._inputs.frames import DECLARED, Labelled, Table, chosen_columns, read_frame
 from fastreg._inputs.labels import Layout, as_names, require_name_per_column
-from fastreg._types import Names
+from fastreg._inputs.missing import unmasked
+from fastreg._types import Array, Names
 
 UNNAMED = "x0"  # a Series of categories that has no name, whose dummies need one
 
@@ -130,6 +131,18 @@ def read_per_row(value: Any, name: str, lazy: bool, columns: Names | None = None
         table = read_frame(value, name, columns)
         return table._replace(values=real_array(table.values, name))
     return Table(real_array(value, name))
+
+
+def as_offset(given: Any, n: int, drops: bool) -> Array:
+    """One number, or one for each row, as float64. It may still have gaps."""
+    given = loaded(given, lazy=False)
+    given = given.compute() if is_dask(given) else given
+    values = read_per_row(unmasked(given) if drops else given, "offset", lazy=False).values
+    if values.shape not in ((), (n,), (n, 1)):
+        raise ValueError(
+            f"offset must have one value for each of the {n} rows, but its shape is {values.shape}."
+        )
+    return np.asarray(np.broadcast_to(values.ravel(), n), float, order="C")
 
 
 def read_targets(y: Any, lazy: bool, columns: Names | None) -> Table:

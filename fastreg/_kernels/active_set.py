@@ -117,7 +117,7 @@ def _factor_serves(s: ActiveSet, factored_l2: float, l2: float) -> bool:
 
 
 @helper
-def _refresh(s: ActiveSet, penalty: Penalty) -> float:
+def refresh(s: ActiveSet, penalty: Penalty) -> float:
     """Recompute the correlations, and return the objective less the loss of the empty model."""
     support = s.candidates
     count = 0
@@ -305,7 +305,7 @@ def _extrapolate(s: ActiveSet, penalty: Penalty, stride: float) -> None:
 
 
 @inline
-def _iterate(
+def iterate(
     s: ActiveSet, penalty: Penalty, coming_l2: float, max_iter: int, work: float, report: np.void
 ) -> float:
     """Iterate to the optimum, within `max_iter` iterations and `work`. Return the work left."""
@@ -328,7 +328,7 @@ def _iterate(
             state["l2"] = coming_l2 if _factor_serves(s, coming_l2, penalty.l2) else penalty.l2
         _extend_factor(s, penalty, keep)
         _solve_free(s, penalty, error)
-        objective = _refresh(s, penalty)
+        objective = refresh(s, penalty)
         gained = objective + 4 * EPS * abs(objective) < state["lowest"]
         state["idle"] = 0 if gained and count > 0 else idle + 1
         state["lowest"] = objective if gained else state["lowest"]
@@ -339,7 +339,7 @@ def _iterate(
 
 
 @helper
-def _least_curvature(s: ActiveSet) -> float:
+def least_curvature(s: ActiveSet) -> float:
     """An estimate, from above, of the least eigenvalue of the factored matrix in scaled units."""
     size = s.state["count"]
     least = 1.0
@@ -397,7 +397,7 @@ def follow_path(
     work = WORK
     curvature = 1.0
     factored = -1
-    _refresh(s, weights)
+    refresh(s, weights)
     for at in range(len(l1)):
         penalty = Penalty(
             l1[at], l2[at], weights.l1_weights, weights.l2_weights, weights.low, weights.high
@@ -408,14 +408,14 @@ def follow_path(
         report["outcome"] = RUNNING
         # A new factor is made for an L2 penalty a little further on, so that it serves for longer.
         coming_l2 = max(l2[min(at + 2, len(l2) - 1)], penalty.l2 * (1 - 0.8 * NEAR_L2))
-        work = _iterate(s, penalty, coming_l2, limits.max_iter, work, report)
+        work = iterate(s, penalty, coming_l2, limits.max_iter, work, report)
         if report["outcome"] == RUNNING:
             return at
         s.state["lowest"] = np.inf
         s.state["idle"] = 0
         _report(s, penalty, limits.with_gaps, report)
         if report["iterations"] or s.state["count"] != factored:  # else the factor is as it was
-            curvature = _least_curvature(s)
+            curvature = least_curvature(s)
             factored = s.state["count"]
         report["curvature"] = curvature
         for j in range(len(s.coef)):

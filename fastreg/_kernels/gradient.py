@@ -6,29 +6,28 @@ A *point* holds the coefficients followed by an offset. Its *evaluation* holds t
     evaluation = [(X - centre).T @ r, sum(r), sum(r**2)]
 
 The first part, the correlations, is minus half the gradient of the loss. Two matrix-vector products
-would read X twice; this reads it from memory once.
+would read X twice; this reads it from memory once. For a family, `response` gives r and the loss.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastreg._kernels.jit.compile import implements, inline, kernel
-from fastreg._kernels.jit.simd import LANES, load, muladd, splat, store, total
 from fastreg._kernels.linalg.covariance import explained
 from fastreg._kernels.linalg.matvec import add_majors, dot_majors
 from fastreg._kernels.linalg.storage import Compressed, Storage, add, dot, row_dot, vector_dot
+from fastreg._kernels.response import Target, to_residuals
 from fastreg._types import Array, Range
 
 RESIDUAL_SUM, SQUARES = -2, -1  # the last two items of an evaluation
-_ONES = np.ones(LANES)
 
 
 class ByRows(NamedTuple):
     """Data whose storage keeps each row together."""
 
     X: Storage
-    y: Array
+    y: Target
     weights: Array  # empty for none
     centre: Array  # what is left to subtract from X; empty for none
     block: int  # rows at a time
@@ -39,7 +38,7 @@ class ByColumns(NamedTuple):
     """The same, where it keeps each column together."""
 
     X: Storage
-    y: Array
+    y: Target
     weights: Array
     centre: Array
     block: int
@@ -78,18 +77,9 @@ def evaluate(data: Rows, rows: Range, point: Array, out: Array, scratch: Array) 
 @inline
 def _residuals(data: ByRows, start: int, stop: int, offset: float, r: Array, out: Array) -> None:
     """Turn fitted values into weighted residuals, and add their two sums to the end of `out`."""
-    sums = splat(0.0)
-    squares = splat(0.0)
-    for b in range(0, stop - start, LANES):
-        left = stop - start - b
-        residual = load(data.y, start + b, left) - splat(offset) - load(r, b, left)
-        weight = load(data.weights, start + b, left) if len(data.weights) else load(_ONES, 0, left)
-        weighted = weight * residual
-        sums = sums + weighted
-        squares = muladd(weighted, residual, squares)
-        store(r, b, left, weighted)
-    out[RESIDUAL_SUM] += total(sums)
-    out[SQUARES] += total(squares)
+    residual_sum, loss = to_residuals(data.y, data.weights, (start, stop), offset, r)
+    out[RESIDUAL_SUM] += residual_sum
+    out[SQUARES] += loss
 
 
 @inline
@@ -138,7 +128,7 @@ def _by_columns(data: ByRows, rows: Range, point: Array, out: Array, scratch: Ar
 
 
 @implements(evaluate, BySparseRows)
-def _by_sparse_rows(data: ByRows, rows: Range, point: Array, out: Array, scratch: Array) -> None:
+def _by_sparse_rows(data: Any, rows: Range, point: Array, out: Array, scratch: Array) -> None:
     offset = _begin(data, point, out)
     residual_sum = squares = 0.0
     for i in range(rows[0], rows[1]):

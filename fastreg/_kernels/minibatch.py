@@ -27,6 +27,7 @@ from fastreg._kernels.jit.simd import (
 )
 from fastreg._kernels.linalg.storage import add, dot, locate, vector_dot
 from fastreg._kernels.penalty import Penalty, clip
+from fastreg._kernels.response import Target, prefetch_row, residual_at
 from fastreg._types import Array
 
 
@@ -35,7 +36,7 @@ class Visits(NamedTuple):
 
     X: Any  # DenseRows or Compressed
     centre: Array  # what is left to subtract from X; empty for none
-    y: Array  # empty with an anchor
+    y: Target  # empty with an anchor
     weights: Array  # averaging one over the visits; empty for none
     order: Array
     batch_size: int
@@ -56,9 +57,9 @@ def _residual(v: Visits, at: int, delta: Array, scale: float, offset: float) -> 
     i = v.order[at]
     coming = v.order[min(at + v.ahead, len(v.order) - 1)]
     locate(v.X, v.order[min(at + 2 * v.ahead, len(v.order) - 1)])
-    prefetch(address_of(v.y, coming if len(v.y) else 0))
+    prefetch_row(v.y, coming)
     prefetch(address_of(v.weights, coming if len(v.weights) else 0))
-    residual = (v.y[i] if len(v.y) else 0.0) - offset - scale * dot(v.X, i, delta, coming)
+    residual = residual_at(v.y, i, offset, scale * dot(v.X, i, delta, coming))
     return residual * v.weights[i] if len(v.weights) else residual
 
 

@@ -142,6 +142,14 @@ HUB = 10  # times the median number of neighbours, from which a level is ordered
 CLUSTER_SUMS = 1 << 23  # values that one pass may sum, or as many as X has in memory
 EXACT_CONDITION_COLUMNS = 500  # past it, singular values cost more than the whole table
 
+# Newton's method for a family.
+RESPONSE = 3e-9  # the exponential and logarithm of one row
+NEWTON_REQUEST = 6e-5  # the Python around an evaluation that the kernel asks for
+HESSIAN_REQUEST = 2e-4  # the same for a Hessian
+NEWTON_IN_A_KERNEL = 2e-4  # seconds of a pass, up to which that outweighs a second thread
+ALL_COLUMNS_OF_NEWTON = 100  # up to which a lasso needs no working set
+MOST_COLUMNS_OF_A_HESSIAN = 1500  # past it, a factor on one thread costs more than it saves
+
 # Cross-validation.
 FOLD_MOMENTS_VALUES = 1 << 25  # the most memory for the moments of all folds
 FOLD_MOMENTS_OVERHEAD = 30  # the cost of a fold's objects, as so many more columns

@@ -464,6 +464,62 @@ def plan_validation(
     return ValidationPlan(closed_form=False, shared_moments=shared)
 
 
+# Logistic and Poisson regression.
+
+
+def plan_family(data: Profile, task: Task) -> Plan:
+    """For one fit or a path. `finish` is set if an iterative solver takes Newton's steps."""
+    solver = task.solver
+    if isinstance(solver, Plan):
+        return solver
+    if isinstance(solver, GradientDescent | MiniBatch) and solver.step:
+        return plan_fit(data, task)
+    if solver not in ("auto", CoordinateDescent()):
+        of_a_step = plan_fit(data, task._replace(needs_iterations=False))  # which may refuse
+        iterates = solver not in ("cholesky", "qr", "svd")
+        return Plan((Route.NEWTON,), ASKED_FOR, finish=of_a_step if iterates else None)
+    if task.needs_iterations or task.max_iter is not None:
+        return Plan((Route.NEWTON,), "its steps are to be counted")
+    if task.l1 and data.p > costs.ALL_COLUMNS_OF_NEWTON:
+        return Plan((Route.NEWTON_WORKING_SET,), "most coefficients are zero")
+    if _reuses_hessian(data, task):
+        return Plan((Route.NEWTON_ON_GRAM,), "the Gram matrix is cheap to form")
+    return Plan((Route.NEWTON,), "each step has a quicker route than a Gram matrix")
+
+
+def _reuses_hessian(data: Profile, task: Task) -> bool:
+    if data.p <= costs.ALL_COLUMNS_OF_NEWTON:
+        return True
+    passes = costs.direct_passes(data)
+    is_cheap = passes <= costs.CG_PASSES and not _eliminates_codes(data, passes)
+    return is_cheap and data.p <= min(data.n, costs.MOST_COLUMNS_OF_A_HESSIAN)
+
+
+def newton_loops_in_a_kernel(data: Profile) -> bool:
+    seconds = data.n * (costs.READ * data.p / 2 + costs.RESPONSE)
+    return data.in_memory and seconds <= costs.NEWTON_IN_A_KERNEL
+
+
+def takes_rough_hessian(data: Profile) -> bool:
+    return not data.sparse and data.p >= costs.SAMPLED_FLOAT32_FROM and data.in_memory
+
+
+def steps_of_a_hessian(data: Profile, rough: bool) -> float:
+    """How many slow steps cost as much as a new Hessian, and its factor."""
+    hessian = data.gram_seconds / (1 + rough) + costs.cholesky(data.p) + costs.HESSIAN_REQUEST
+    step = data.pass_seconds + costs.RESPONSE * data.n + 8 * costs.gram_product(data.p)
+    step += costs.KERNEL_STEP * 20 if newton_loops_in_a_kernel(data) else costs.NEWTON_REQUEST
+    return max(hessian / step / 2, 1.0)
+
+
+def takes_newton_steps_by_sweeps(working_set: Profile) -> bool:
+    outgrown = working_set.p**2 > costs.SPARSE_GRAM_OVER_COLUMNS * working_set.stored
+    is_large = working_set.p > (
+        costs.SWEEPS_FROM if working_set.sparse else costs.DENSE_SWEEPS_FROM
+    )
+    return working_set.in_memory and is_large and (outgrown or not working_set.sparse)
+
+
 # Standard errors.
 
 

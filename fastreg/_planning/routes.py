@@ -65,6 +65,11 @@ class Route(StrEnum):
     SHRINKING_MINIBATCH = "given mini-batch steps with a common shrinking factor"
     CYCLIC_CD = "cyclic coordinate descent"
 
+    # Logistic and Poisson regression. `_solvers/glm` runs these.
+    NEWTON = "Newton's method with a line search"
+    NEWTON_ON_GRAM = "Newton's method on a reused Gram matrix"
+    NEWTON_WORKING_SET = "Newton's method on a working set of columns"
+
     # Many fits in one call. `_api/many` runs these.
     LANES = "Cholesky with a fit in each lane of a vector"
     LANES_ACTIVE_SET = "the compiled core's active-set method on the sums of each fit"
@@ -85,6 +90,7 @@ _FAMILIES = {
     "eigen": "COLUMN_EIGEN ROW_EIGEN REDUCED_EIGEN",
     "cd": "SMALL_CD SMALL_ACTIVE_SET FULL_GRAM ROUGH_GRAM WORKING_SET COVARIANCE_WORKING_SET "
     "SPARSE_GRAM CYCLIC_CD",
+    "newton": "NEWTON_ON_GRAM NEWTON_WORKING_SET",
     "gd": "SMALL_FISTA FISTA FULL_BATCH",
     "sgd": "SMALL_SVRG SVRG LAZY_SVRG MINIBATCH LAZY_MINIBATCH SHRINKING_MINIBATCH",
 }

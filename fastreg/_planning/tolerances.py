@@ -61,6 +61,20 @@ SPARSE_COVARIANCE_ERROR = 1e-7  # a bound, seldom neared, that spares many dummi
 EFFECTS_RESIDUAL = 1e-12  # where conjugate gradients stop; sums by level round not far below
 EFFECTS_SHIFT = 1e-13  # of each level's weight, which keeps that rounding from making them diverge
 
+# Newton's method for a family.
+LEAST_VARIANCE = 1e-6  # of a row's residual; less would swell the working y, and its rounding
+SETTLED_MOVE = 1e-6  # of a linear predictor, by an exact step; what is left is about its square
+NEARLY_SETTLED = 1e-8  # of the null deviance: once a step promises less, its moves are looked at
+SEPARATED = 1e-12  # the share of a step that goes the wrong way, if that is only rounding
+NEARLY_SEPARATED = 1e-6  # the same, if that share is falling as it does under separation
+HOPELESS_START = 1e3  # times the null deviance: a start that is worse is ignored
+SATURATED = 1e-3  # of the null deviance, where an automatic grid ends
+NEWTON_SLACK = 1e-9  # the share of an L1 threshold by which a condition may fail in one fit,
+NEWTON_PATH_SLACK = 4e-7  # and on a path; twice this, for columns that are not centred
+NEWTON_ACCURACY = 1e-11  # of a coefficient times its column's spread, where there is no threshold
+NEWTON_CURVATURE = 1e-8  # under this eigenvalue, a reused Gram matrix gives way to exact steps
+ROUGH_HESSIAN_CURVATURE = 1e-4  # under this one, float32 gives way to float64
+
 # Many fits in one call, which must have ten digits with no refinement.
 NOISE_OF_LANES = 0.01  # of a column's norm: a shorter residual would cost float64 over four digits
 LEGIBLE_IN_LANES = 1e-5  # the least loss beside its terms

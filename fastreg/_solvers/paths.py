@@ -71,9 +71,7 @@ class PathSolver:
             ready = [part._replace(served=np.argsort(order)[part.served]) for part in ready]
         solutions = self._solve_descending(grid[order], max_features, ready)
         reached = min(_length(solution, max_features) for solution in solutions)
-        given = np.argsort(order[:reached])
-        rows = slice(reached) if np.array_equal(given, np.arange(reached)) else given
-        return grid[order[:reached][given]], [solution.take(rows) for solution in solutions]
+        return in_given_order(grid, solutions, reached)
 
     def _solve_descending(
         self, grid: Grid, max_features: int | None, ready: list[Decomposition] | None
@@ -158,6 +156,16 @@ class PathSolver:
         together.ran(Route.ONE_BY_ONE, together.reason)
         k = self.problem.data.k
         return [together.take(slice(target, None, k)) for target in range(k)]
+
+
+def in_given_order(
+    grid: Grid, solutions: list[Solution], reached: int
+) -> tuple[Grid, list[Solution]]:
+    """The first penalties from the largest down, and their solutions, in the order of `grid`."""
+    order = grid.descending()[:reached]
+    given = np.argsort(order)
+    rows = slice(reached) if np.array_equal(given, np.arange(reached)) else given
+    return grid[order[given]], [solution.take(rows) for solution in solutions]
 
 
 def _length(solution: Solution, max_features: int | None) -> int:

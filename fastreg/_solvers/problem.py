@@ -63,6 +63,7 @@ class Problem:
     bounds: tuple[Array, Array] | None = None
     unit: float = 1.0  # what the caller's X was divided by, to keep its squares in range
     uses_gram: bool = False  # if so, the first pass forms the Gram matrix, and it replaces passes
+    fixed_variances: Array | None = None  # to standardise by, where the weights are Newton's
     # The problem that this one differs from only in `uses_gram`, and so shares a penalty with.
     _origin: "Problem | None" = field(default=None, init=False)
 
@@ -85,6 +86,7 @@ class Problem:
             self.bounds,
             self.unit,
             wanted,
+            self.fixed_variances,
         )
         other._origin = self._origin or self
         return other
@@ -160,6 +162,14 @@ class Problem:
     # The penalty.
 
     @lazy
+    def variances(self) -> Array:
+        """Those by which `standardize` scales the penalty."""
+        if self.fixed_variances is not None:
+            return self.fixed_variances
+        statistics = self.statistics
+        return np.where(self._is_constant(statistics), 1.0, statistics.variance[: self.data.p])
+
+    @lazy
     def penalty_shape(self) -> Penalty:
         """The weights and bounds of the penalty, with l1 and l2 both one."""
         if self._origin is not None:
@@ -171,11 +181,8 @@ class Problem:
             filled(p, 1.0) if self.penalty_weights is None else self.penalty_weights
         )
         if self.standardize:
-            variance = np.where(
-                self._is_constant(self.statistics), 1.0, self.statistics.variance[:p]
-            )
-            l1_weights = l1_weights * np.sqrt(variance)
-            l2_weights = l2_weights * variance
+            l1_weights = l1_weights * np.sqrt(self.variances)
+            l2_weights = l2_weights * self.variances
         elif self.unit != 1:
             l1_weights = l1_weights / self.unit
             l2_weights = l2_weights / self.unit**2

@@ -22,6 +22,7 @@ class Status(IntEnum):
     NEEDS_ROWS = 5
     BEYOND_FLOAT64 = 6
     UNSETTLED_EFFECTS = 7
+    SEPARATED = 8
 
 
 _ADVICE = {
@@ -46,6 +47,11 @@ _ADVICE = {
     Status.BEYOND_FLOAT64: (
         "The problem is too ill-conditioned for float64. Drop nearly dependent columns, "
         "make the weights less uneven, or add an l2 penalty."
+    ),
+    Status.SEPARATED: (
+        "No optimum exists, because of complete or partial separation: some rows, such as a level "
+        "with no events, can be predicted ever more surely as coefficients run off to infinity. "
+        "Add an l2 or l1 penalty on those columns, or merge or drop such levels."
     ),
     Status.UNSETTLED_EFFECTS: (
         "The absorbed effects are too weakly connected to settle to ten digits. Make the weights "
@@ -87,7 +93,7 @@ class Solution:
 
     @property
     def solver(self) -> str:
-        return next(FAMILY[step] for step in self.steps if step in FAMILY)
+        return next((FAMILY[step] for step in self.steps if step in FAMILY), "newton")
 
     def advice(self) -> tuple[int, str]:
         """The worst status, and what the caller can do about it, if anything."""

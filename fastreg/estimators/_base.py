@@ -8,6 +8,7 @@ from sklearn.utils.metadata_routing import process_routing
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fastreg._data.convert import as_weights, real_array
+from fastreg._data.kinds import is_sparse
 from fastreg._types import Array, Data
 from fastreg.results import Fit
 
@@ -15,7 +16,19 @@ from fastreg.results import Fit
 _LIGHT_CHECKS = {"accept_sparse": True, "ensure_all_finite": False}
 # These have no effect here. A name that scikit-learn would refuse is a mistake all the same.
 _CHOICES = {
-    "solver": ("auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs"),
+    "solver": (
+        "auto",
+        "svd",
+        "cholesky",
+        "lsqr",
+        "sparse_cg",
+        "sag",
+        "saga",
+        "lbfgs",
+        "liblinear",
+        "newton-cg",
+        "newton-cholesky",
+    ),
     "selection": ("cyclic", "random"),
     "gcv_mode": (None, "auto", "svd", "eigen"),
 }
@@ -28,6 +41,7 @@ class LinearModel:
     coef_: Array
     intercept_: Any
     _many_targets = True
+    _has_numeric_y = True
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()  # type: ignore[misc]
@@ -51,10 +65,11 @@ class LinearModel:
             y,
             skip_check_array=plain,
             multi_output=self._many_targets,
-            y_numeric=True,
+            y_numeric=self._has_numeric_y,
             **_LIGHT_CHECKS,
         )
-        y = y if plain else real_array(y, "y")  # it may be sparse
+        if is_sparse(y) or (self._has_numeric_y and not plain):
+            y = real_array(y, "y")
         if sample_weight is not None:
             weights = real_array(sample_weight, "sample_weight")
             sample_weight = as_weights(np.full(len(y), weights) if weights.ndim == 0 else weights)
@@ -80,6 +95,13 @@ class LinearModel:
         self.coef_ = coef[:, 0].copy() if flatten and coef.shape[1:] == (1,) else coef.T.copy()
         self.intercept_ = np.array(intercept)[()] if self.fit_intercept else 0.0
 
+    def _linear(self, X: Data) -> Array:
+        check_is_fitted(self)
+        X = validate_data(self, X, reset=False, skip_check_array=_is_plain(X, 2), **_LIGHT_CHECKS)
+        return np.asarray(Fit(self.coef_.T, self.intercept_, np.nan, np.nan).predict(X))
+
+
+class Regressor(LinearModel):
     def predict(self, X: Data) -> Array:
         """Predict y.
 
@@ -91,9 +113,7 @@ class LinearModel:
         -------
         ndarray of shape (n_samples,) or (n_samples, n_targets)
         """
-        check_is_fitted(self)
-        X = validate_data(self, X, reset=False, skip_check_array=_is_plain(X, 2), **_LIGHT_CHECKS)
-        return np.asarray(Fit(self.coef_.T, self.intercept_, np.nan, np.nan).predict(X))
+        return self._linear(X)
 
 
 def _is_plain(array: Any, ndim: int) -> bool:

@@ -13,7 +13,7 @@ from fastreg._api.fit import fit
 from fastreg._api.path import path
 from fastreg._inputs.options import non_negative_array
 from fastreg._types import Array, Data
-from fastreg.estimators._base import LinearModel
+from fastreg.estimators._base import Regressor
 from fastreg.results import Fit
 
 
@@ -23,7 +23,7 @@ def _penalties(alpha: Any, l1_ratio: Any) -> dict[str, Any]:
     return {"l1": 2 * alpha * l1_ratio, "l2": alpha * (1 - l1_ratio)}
 
 
-class _SparseModel(LinearModel):
+class _SparseModel(Regressor):
     def _keep_fit(self, result: Fit) -> None:
         self._keep(result.coef, result.intercept)
         self.n_iter_ = max(result.n_iter, 1)

@@ -14,12 +14,12 @@ from fastreg._inputs.options import as_problem, non_negative_array
 from fastreg._inputs.rows import as_source
 from fastreg._runtime.thread_limits import capped_blas
 from fastreg._types import Array, Data
-from fastreg.estimators._base import LinearModel, total_weight
+from fastreg.estimators._base import LinearModel, Regressor, total_weight
 from fastreg.estimators._ridge_validation import LeftOutRidge, fold_scores
 from fastreg.streaming import Moments
 
 
-class LinearRegression(LinearModel, linear_model.LinearRegression):
+class LinearRegression(Regressor, linear_model.LinearRegression):
     """Least squares, as `sklearn.linear_model.LinearRegression`.
 
     Parameters
@@ -63,7 +63,7 @@ class LinearRegression(LinearModel, linear_model.LinearRegression):
             return np.sqrt(np.maximum(np.linalg.eigvalsh(gram)[::-1], 0))
 
 
-class _RidgeModel(LinearModel):
+class RidgeModel(LinearModel):
     def _fit_at(self, alpha: Any, X: Any, y: Array, options: dict[str, Any]) -> str:
         """Fit at one alpha, or at one for each target; return the solver that ran."""
         l2 = non_negative_array(alpha, "alpha").ravel() / total_weight(y, options)
@@ -76,7 +76,7 @@ class _RidgeModel(LinearModel):
         return result.solver
 
 
-class Ridge(_RidgeModel, linear_model.Ridge):
+class Ridge(Regressor, RidgeModel, linear_model.Ridge):
     """Ridge, as `sklearn.linear_model.Ridge`.
 
     Parameters
@@ -108,7 +108,7 @@ class _Predictions(RegressorMixin, BaseEstimator):
         return X
 
 
-class RidgeCV(_RidgeModel, linear_model.RidgeCV):
+class RidgeCV(Regressor, RidgeModel, linear_model.RidgeCV):
     """Ridge with alpha chosen by cross-validation, as `sklearn.linear_model.RidgeCV`.
 
     Parameters

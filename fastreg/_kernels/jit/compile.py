@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.extending import overload, register_jitable
 
 from fastreg._planning import tolerances
@@ -118,11 +119,13 @@ def as_helper(entry: Function) -> Function:
 
 
 def implements(generic: Callable[..., Any], storage: type) -> Callable[[Function], Function]:
-    """Compile this body for `generic` when its first argument is the named tuple `storage`."""
+    """Compile this body for `generic` when its first argument is this named tuple, or an array."""
 
     def register(body: Function) -> Function:
         def choose(*args: Any) -> Function | None:
-            return body if getattr(args[0], "instance_class", None) is storage else None
+            is_array = isinstance(args[0], numba.types.Array)
+            kind = np.ndarray if is_array else getattr(args[0], "instance_class", None)
+            return body if kind is storage else None
 
         overload(generic, jit_options=INLINED, strict=False)(choose)
         return body

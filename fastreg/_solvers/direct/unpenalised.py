@@ -9,7 +9,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from fastreg._data.some_columns import SomeColumns
 from fastreg._planning.costs import MOST_UNPENALISED
 from fastreg._planning.routes import Route
 from fastreg._planning.tolerances import WELL_CONDITIONED
@@ -42,7 +41,7 @@ class Unpenalised:
 
     def _factor_of(self, columns: Array) -> Factor:
         problem = self._problem
-        source = SomeColumns(problem.data, columns)
+        source = problem.data.on_columns(columns)
         if problem.uses_gram:
             source = source.with_statistics(problem.statistics.on_columns(columns))
         return accurate_factor(Problem(source, problem.intercept), 0.0, self._target)[0]

@@ -109,12 +109,7 @@ class Iteration(ABC):
 
     def diverged(self, safe_step: float) -> NoReturn:
         self.problem.data.require_finite()  # a NaN in the data looks the same
-        safe_step = float(f"{safe_step:.2g}")
-        raise DivergenceError(
-            f"The iterations diverge because the step is too long. Use step={safe_step:g}, "
-            "or step=None to have it chosen.",
-            safe_step,
-        )
+        raise DivergenceError.of_step(safe_step)
 
 
 def iterate(
@@ -147,7 +142,7 @@ def _run(run: Iteration, start: Start, limit: int) -> Solution:
             count = min(count, max(int(costs.TIME_SLICE / run.seconds), 1))
             if not fixed:  # the pieces of the history are copied once, to join them
                 _require_room(options, 2 * (done + count), p)
-            traces.append(_new_trace(options, count, p))
+            traces.append(new_trace(options, count, p))
             run.advance(count, traces[-1])
             done += count
             run.check_divergence(last=done == limit)
@@ -156,7 +151,7 @@ def _run(run: Iteration, start: Start, limit: int) -> Solution:
     stopped = Status.UNJUDGED if fixed else Status.OUT_OF_ITERATIONS
     solution = _result(run, done, Status.CONVERGED if converged else stopped, gap)
     if options.history:
-        solution.history = [_joined(traces or [_new_trace(options, 0, p)])]
+        solution.history = [joined_trace(traces or [new_trace(options, 0, p)])]
     return solution
 
 
@@ -194,13 +189,13 @@ def _result(run: Iteration, done: int, status: Status, gap: float) -> Solution:
     )
 
 
-def _new_trace(options: SolverOptions, count: int, p: int) -> Trace:
+def new_trace(options: SolverOptions, count: int, p: int) -> Trace:
     rows = count if options.history else 0
     vectors = (count, p) if options.history is True else (0, 0)
     return Trace(np.empty(rows), np.empty(rows), np.empty(vectors), np.empty(vectors))
 
 
-def _joined(traces: list[Trace]) -> Trace:
+def joined_trace(traces: list[Trace]) -> Trace:
     return traces[0] if len(traces) == 1 else Trace(*map(np.concatenate, zip(*traces, strict=True)))
 
 

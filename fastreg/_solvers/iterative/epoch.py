@@ -12,8 +12,10 @@ import numpy as np
 
 from fastreg._data.block import Block
 from fastreg._data.evaluation import Point
+from fastreg._data.likelihood import Likelihood
 from fastreg._kernels import minibatch as kernels
 from fastreg._kernels.penalty import Penalty
+from fastreg._kernels.response import Target
 from fastreg._planning import costs
 from fastreg._planning.routes import Route
 from fastreg._runtime import threads
@@ -55,6 +57,7 @@ class Epoch:
     )  # of the columns, in a row's curvature
     heavy: float = np.inf  # the curvature above which a row is split
     schedule: Schedule | None = None
+    likelihood: Likelihood | None = None  # None for squared error
 
 
 class EpochState(NamedTuple):
@@ -71,7 +74,9 @@ def visit_block(block: Block, state: EpochState, epoch: Epoch) -> EpochState:
         epoch.schedule = schedule
     if state.rng is not None:
         rows = kernels.shuffled(rows, state.rng.random(len(rows)))
-    y = NONE if epoch.target is None else block.y(epoch.target)
+    y: Target = NONE if epoch.target is None else block.y(epoch.target)
+    if epoch.likelihood:
+        y = epoch.likelihood.response(block)
     ahead = 2 + min(512 * X.n // (X.stored + 1), 12)  # visits; about 4 kB of rows
     visits = kernels.Visits(*X.by_row(epoch.centre), y, weights, rows, epoch.batch_size, ahead)
     # With steps to spare, each thread takes a share of the rows, and their points are averaged.

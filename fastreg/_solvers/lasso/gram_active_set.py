@@ -40,7 +40,7 @@ class GramActiveSet:
         self, gram: Array, xy: Array, sd: Array, weights: Penalty, coef: Array, batch: Batch
     ) -> Array:
         """A row of coefficients for each penalty reached. `coef` is the start, and moves along."""
-        state = self._for_kernel(gram, xy, sd, coef)
+        state = self.for_kernel(gram, xy, sd, coef)
         coefs = np.empty((len(batch.l1), len(coef)))
         done = 0
         while done < len(coefs):  # the kernel returns now and then, to let Ctrl-C through
@@ -52,7 +52,7 @@ class GramActiveSet:
                 break
         return coefs[:done]
 
-    def _for_kernel(self, gram: Array, xy: Array, sd: Array, coef: Array) -> ActiveSet:
+    def for_kernel(self, gram: Array, xy: Array, sd: Array, coef: Array) -> ActiveSet:
         size = len(coef)
         held = self._members[: self._state["count"]]
         if size + SPARE_ROWS > len(self._L):

@@ -28,13 +28,24 @@ class _Seen(NamedTuple):
 
 
 class Screen:
-    def __init__(self, problem: Problem, target: int, plan: Plan, start: Array) -> None:
-        """The set begins with the non-zero columns of `start`."""
+    def __init__(
+        self,
+        problem: Problem,
+        target: int,
+        plan: Plan,
+        start: Array,
+        correlation: Array | None = None,
+        y_sd: float | None = None,
+    ) -> None:
+        """The set begins with the non-zero columns of `start`.
+
+        A family gives its own `correlation` there, and the spread of its residuals.
+        """
         centred = problem.centred
         data = problem.data
         self._problem = problem
         self._most_columns = plan.most_columns or data.p
-        self._y_sd = float(centred.yy[target]) ** 0.5
+        self._y_sd = y_sd or float(centred.yy[target]) ** 0.5
         self._about = target, centred.centre, centred.y_centre[target]
         self._keeps_covariances = plan.routes[0] is Route.COVARIANCE_WORKING_SET
         if self._keeps_covariances:
@@ -44,11 +55,12 @@ class Screen:
         self._all = screening.Outside(
             problem.penalty_shape, centred.sd, centred.sd > 0, np.zeros(data.p)
         )
-        self._older = self._last = _Seen(np.inf, centred.xy[target])
         if start.any():
             self._add(np.flatnonzero(start))
-            state = self.cache.evaluate(start[None, self.columns])
-            self._older = self._last = _Seen(np.inf, state.correlation[0])
+            if correlation is None:
+                correlation = self.cache.evaluate(start[None, self.columns]).correlation[0]
+        first = centred.xy[target] if correlation is None else correlation
+        self._older = self._last = _Seen(np.inf, first)
 
     @property
     def columns(self) -> Array:
@@ -94,6 +106,9 @@ class Screen:
     def check(self, coefs: Array, l1: Array) -> tuple[Evaluation, int]:
         """Evaluate these solutions. Also count how many in a row no outside column violates."""
         state = self.cache.evaluate(coefs)
+        return state, self.count_sound(state, coefs, l1)
+
+    def count_sound(self, state: Evaluation, coefs: Array, l1: Array) -> int:
         # Two penalties apart, the change between them is less at the mercy of one kink.
         self._older, self._last = (
             _Seen(l1[at], state.correlation[at]) for at in (max(len(l1) - 3, 0), -1)
@@ -101,4 +116,4 @@ class Screen:
         error = ESTIMATE_MARGIN * optimality.gradient_error(
             coefs[-1], self._all.sd[self.columns], self._y_sd
         )
-        return state, screening.first_violated(self._all, state.correlation, l1, error)
+        return screening.first_violated(self._all, state.correlation, l1, error)

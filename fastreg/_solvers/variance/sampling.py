@@ -72,6 +72,13 @@ class Sampling(NamedTuple):
         covariance[undefined] = covariance[:, undefined] = np.nan
         return covariance
 
+    def covariance_of_slopes(self) -> Array:
+        """That of theta without its last item."""
+        assert self.whitening is not None
+        if np.ndim(self.scatter) == 0:
+            return np.asarray(self.scatter * np.eye(len(self.whitening)))
+        return np.asarray(self.scatter)[:-1, :-1]
+
     def variances(self, X: Matrix) -> Array:
         """Of the fitted value at each row. It is NaN where the data do not determine that."""
         X = X.for_taking_rows()

@@ -1,0 +1,1 @@
+"""Generalised linear models: Newton's method, whose steps the other solvers take."""

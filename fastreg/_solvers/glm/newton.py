@@ -1,0 +1,166 @@
+"""Newton's method with a line search, also known as iteratively reweighted least squares.
+
+Each step solves the working problem of `model`, with the same penalties and bounds, by any solver.
+With D the fall in the objective that its slope promises, the step is halved until the objective
+falls by a small share of D (Armijo's rule).
+
+It stops once a step hardly moves any row's linear predictor. That proves that an optimum exists,
+since the means which the step predicts then satisfy the optimality conditions within their range.
+Under *separation* there is none, and some rows keep moving by about one, each towards its own y.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from fastreg._data.evaluation import Point
+from fastreg._kernels.full_batch import record
+from fastreg._kernels.penalty import Penalty
+from fastreg._planning import tolerances
+from fastreg._planning.routes import Route
+from fastreg._runtime.progress import Progress
+from fastreg._solvers.dispatch import solve
+from fastreg._solvers.glm.model import Model, State, Step, WorkingProblem
+from fastreg._solvers.iterative.driver import joined_trace, new_trace
+from fastreg._solvers.problem import SolverOptions
+from fastreg._solvers.solution import Solution, Status
+from fastreg._types import dot
+
+MAX_ITER = 200  # far from the answer, a step moves a linear predictor by only about one
+
+# Solves a working problem at l1 and l2, from a point whose offset is the plain intercept.
+StepSolver = Callable[[WorkingProblem, float, float, Point], Solution]
+
+
+def by_planner(options: SolverOptions) -> StepSolver:
+    def solve_step(working: WorkingProblem, l1: float, l2: float, start: Point) -> Solution:
+        return solve(working.problem, l1, l2, replace(options, init=(start,)))
+
+    return solve_step
+
+
+class _SeparationWatch:
+    """Tells separation from slow progress, by the share of a step that goes the wrong way.
+
+    Under separation that share is zero, or falls by about 1/e a step, as the pull of the separated
+    rows does. A row that is merely far out leaves it level.
+    """
+
+    def __init__(self, model: Model, penalty: Penalty) -> None:
+        self._model = model
+        self._penalty = penalty
+        self._is_free = (penalty.l1 * penalty.l1_weights + penalty.l2 * penalty.l2_weights) == 0
+        self._shares: list[float] = []
+
+    def sees_it(self, point: Point, move: Point, last_look: bool) -> bool:
+        ends = np.where(move.coef > 0, self._penalty.high, self._penalty.low)
+        endless = Point.of(move.coef * (self._is_free & np.isinf(ends)), move.offset)
+        moves = self._model.moves(point, endless)
+        self._shares.append(moves.other / moves.outward if moves.outward > 0.1 else np.inf)
+        recent = np.array(self._shares[-3:])
+        rates = recent[1:] / recent[:-1]
+        is_falling = len(rates) == 2 and bool(np.all((rates > 0.1) & (rates < 0.7)))
+        is_small = recent[-1] <= tolerances.NEARLY_SEPARATED
+        return bool(recent[-1] <= tolerances.SEPARATED or (is_small and (is_falling or last_look)))
+
+
+def newton(
+    model: Model, penalty: Penalty, start: Point, options: SolverOptions, solve_step: StepSolver
+) -> Solution:
+    """`options` are those of the steps as a whole."""
+    limit = MAX_ITER if options.max_iter is None else options.max_iter
+    fixed = options.tol == 0
+    watch = _SeparationWatch(model, penalty)
+    state = _first_state(model, penalty, start)
+    status = Status.UNJUDGED if fixed else Status.OUT_OF_ITERATIONS
+    is_over = False
+    traces = []
+    inner = None
+    with Progress("newton", limit if fixed else None) as progress:
+        while progress.done < limit and (fixed or not is_over):
+            traces.append(new_trace(options, 1, model.data.p))
+            record(traces[-1], 0, penalty, state.point.packed, state.evaluation.for_kernel(), False)
+            step, inner = _step(model, penalty, state, solve_step)
+            progress.advance()
+            verdict = _verdict(
+                model, penalty, state, step, options.tol, watch, progress.done == limit
+            )
+            state, has_moved = model.line_search(penalty, state, step)
+            if verdict is Status.CONVERGED and inner.advice()[1]:
+                verdict = Status(inner.status[0])
+            status = status if verdict is None else verdict
+            is_over = verdict is not None or not has_moved
+            if verdict is None and not (has_moved or fixed):
+                status = Status.BEYOND_FLOAT64
+    solution = _result(model, state, inner, progress.done, status)
+    if options.history:
+        solution.history = [joined_trace(traces or [new_trace(options, 0, model.data.p)])]
+    return solution
+
+
+def _first_state(model: Model, penalty: Penalty, start: Point) -> State:
+    """A start that is far worse than no columns at all could take hundreds of steps."""
+    state = model.state_at(start)
+    if not state.objective(penalty) <= tolerances.HOPELESS_START * (model.null.loss + 1):
+        state = model.state_at(model.start(None))
+    if not state.evaluation.loss < tolerances.LARGEST_SQUARE**0.5:
+        raise ValueError(
+            "The mean overflows before any fitting. Give an offset on the scale of the linear "
+            "predictor, such as np.log(exposure), and bounds that allow coefficients near zero."
+        )
+    return state
+
+
+def _step(
+    model: Model, penalty: Penalty, state: State, solve_step: StepSolver
+) -> tuple[Step, Solution]:
+    working = model.working_problem(state)
+    scale = working.mean_variance
+    here = state.point
+    start = Point.of(here.coef, here.offset - dot(here.coef, model.centre))
+    inner = solve_step(working, penalty.l1 / scale, penalty.l2 / scale, start)
+    return model.step_to(state, working, inner.coef[0], penalty), inner
+
+
+def _verdict(
+    model: Model,
+    penalty: Penalty,
+    state: State,
+    step: Step,
+    tol: float | None,
+    watch: _SeparationWatch,
+    is_last: bool,
+) -> Status | None:
+    """How the fit ends with this step, if it does."""
+    if not model.null.exists:
+        return Status.SEPARATED
+    objective = state.objective(penalty)
+    rounding = model.rounding(state, penalty)
+    enough = max(rounding, (tol or 0.0) * objective)
+    if step.promise > max(tolerances.NEARLY_SETTLED * model.null.loss, enough):
+        return None
+    moves = model.moves(state.point, step.move)
+    largest = max(moves.outward, moves.other)
+    is_stalled = step.promise <= enough
+    if moves.relative <= tolerances.SETTLED_MOVE or (
+        is_stalled and moves.relative < 0.01 and largest < 0.5
+    ):
+        return Status.CONVERGED
+    is_lost = step.promise <= rounding
+    return Status.SEPARATED if watch.sees_it(state.point, step.move, is_last or is_lost) else None
+
+
+def _result(
+    model: Model, state: State, inner: Solution | None, count: int, status: Status
+) -> Solution:
+    points = state.point.packed[None]
+    loss = np.array([max(state.evaluation.loss, 0.0)])
+    solution = Solution.direct(points[:, :-1].copy(), model.intercepts(points), loss)
+    solution.n_iter[0] = count
+    solution.status[0] = status
+    solution.steps = Route.NEWTON, *(inner.steps if inner else ())
+    if inner:
+        solution.rank = inner.rank
+        solution.condition = inner.condition
+    return solution

@@ -1,0 +1,162 @@
+"""Newton's method along a path of penalties, on all columns or on a working set.
+
+A round is that of `lasso/working_set`: add the columns that look likely to enter, solve a batch of
+penalties on those alone, and check all other columns at all those penalties in one pass. The set,
+and the last two solutions, are handed on to the next round.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastreg._data.evaluation import Models, Point
+from fastreg._kernels.active_set import OPTIMAL, REPORT, Limits
+from fastreg._planning import planner
+from fastreg._planning.routes import Plan, Route
+from fastreg._runtime.progress import Progress
+from fastreg._solvers.glm.gram_newton import GramNewton
+from fastreg._solvers.glm.model import Model
+from fastreg._solvers.glm.newton import by_planner, newton
+from fastreg._solvers.glm.sweeps import newton_by_sweeps
+from fastreg._solvers.lasso.gram_active_set import Batch
+from fastreg._solvers.lasso.screen import Screen
+from fastreg._solvers.problem import SolverOptions
+from fastreg._solvers.solution import Solution
+from fastreg._types import Array
+
+
+class Ending(NamedTuple):
+    """A path ends with the first fit that passes one of these."""
+
+    max_features: int = planner.NEVER
+    least_loss: float = -np.inf
+
+    def is_met(self, support: int, loss: float) -> bool:
+        return support >= self.max_features or loss < self.least_loss
+
+
+class NewtonPath:
+    def __init__(
+        self, model: Model, plan: Plan, start: Point, slack: float, ending: Ending
+    ) -> None:
+        self._model = self._inside = model
+        self._slack = slack
+        self._ending = ending
+        self._screen = None
+        if plan.routes[0] is Route.NEWTON_WORKING_SET:
+            correlation = model.evaluate(model.centre, start).correlation
+            y_sd = model.null.mean_variance**0.5
+            self._screen = Screen(model.problem, 0, plan, start.coef, correlation, y_sd)
+        self._recent = [Point.of(start.coef[self._columns], start.offset)]
+        self._recent_l1: list[float] = []  # of those that are solutions
+        self._on_gram: GramNewton | None = None
+
+    @property
+    def _columns(self) -> Array:
+        return self._screen.columns if self._screen else np.arange(self._model.data.p)
+
+    def solve(self, l1: Array, l2: Array) -> Solution:
+        """The fits up to the ending, or up to a penalty that it cannot solve. There may be none."""
+        model = self._model
+        coef = np.zeros((len(l1), model.data.p))
+        intercept = np.zeros(len(l1))
+        reports = np.zeros(len(l1), REPORT)
+        size = planner.penalties_per_round(model.problem.profile, Route.WORKING_SET)
+        size = size if self._screen else len(l1)
+        done = 0
+        is_over = False
+        with Progress("path" if len(l1) > 1 else "newton", len(l1)) as progress:
+            while done < len(l1) and not is_over:
+                rows = slice(done, done + size)
+                limits = Limits(planner.NEVER, self._ending.max_features)
+                points, is_over = self._round(Batch(l1[rows], l2[rows], limits, reports[rows]))
+                reached = slice(done, done + len(points))
+                coef[reached, self._columns] = points[:, :-1]
+                intercept[reached] = self._inside.intercepts(points)
+                done = reached.stop
+                progress.advance(len(points))
+        solution = Solution.direct(
+            coef[:done], intercept[:done], np.maximum(reports["loss"][:done], 0)
+        )
+        solution.n_iter = reports["iterations"][:done].copy()
+        solution.columns = self._columns if self._screen else None
+        return solution
+
+    def _round(self, batch: Batch) -> tuple[Array, bool]:
+        """The points that are final, and whether the path ends there."""
+        self._grow(batch.l1[-1])
+        points, gave_up = self._solve_inside(batch)
+        sound = len(points)
+        if self._screen and sound:
+            model = self._model
+            targets = np.full(sound, model.likelihood.target)
+            coefs = np.ascontiguousarray(points[:, :-1])
+            models = Models(
+                coefs, points[:, -1], model.centre, targets, self._columns, model.likelihood
+            )
+            state = self._screen.cache.evaluate_models(models)
+            sound = self._screen.count_sound(state, coefs, batch.l1[:sound])
+        self._hand_on(points, batch.l1, sound)
+        if sound < len(points):
+            return points[:sound], False
+        last = batch.reports[sound - 1]
+        return points, gave_up or self._ending.is_met(last["support"], last["loss"])
+
+    def _hand_on(self, points: Array, l1: Array, sound: int) -> None:
+        """After a miss, the violated point is the best start, and nothing can be predicted."""
+        if sound < len(points):
+            self._recent = [Point(points[sound])]
+            self._recent_l1 = []
+        elif sound:
+            self._recent = [*self._recent, *map(Point, points[-2:])][-2:]
+            self._recent_l1 = [*self._recent_l1, *l1[:sound].tolist()][-2:]
+
+    def _grow(self, l1: float) -> None:
+        if self._screen is None:
+            return
+        added = self._screen.grow(l1, int(np.count_nonzero(self._recent[-1].coef)))
+        if added or self._inside is self._model:
+            padding = np.zeros(added)
+            self._recent = [Point.of(np.append(p.coef, padding), p.offset) for p in self._recent]
+            self._inside = self._model.on_columns(self._columns, self._screen.cache.source())
+            self._on_gram = None
+
+    def _solve_inside(self, batch: Batch) -> tuple[Array, bool]:
+        """On the working set. Plain Newton steps take a penalty that the quicker ways give up."""
+        inside = self._inside
+        if self._screen and planner.takes_newton_steps_by_sweeps(inside.problem.profile):
+            points, gave_up = self._by_sweeps(batch)
+        else:
+            self._on_gram = self._on_gram or GramNewton(
+                inside, self._slack, self._ending.least_loss
+            )
+            points, gave_up = self._on_gram.solve(self._recent, self._recent_l1, batch)
+        at = len(points)
+        if not (gave_up and batch.l1[at] > 0):
+            return points, gave_up
+        self._on_gram = None
+        penalty = inside.problem.penalty(batch.l1[at], batch.l2[at])
+        start = Point(points[-1]) if at else self._recent[-1]
+        found = newton(inside, penalty, start, SolverOptions(), by_planner(SolverOptions()))
+        if not found.converged[0]:
+            return points, True
+        coef = found.coef[0]
+        batch.reports[at] = OPTIMAL, found.n_iter[0], np.count_nonzero(coef), found.loss[0], 0, 0
+        return np.vstack([points, inside.point_of(found).packed]), False
+
+    def _by_sweeps(self, batch: Batch) -> tuple[Array, bool]:
+        inside = self._inside
+        recent = [point.packed for point in self._recent[-max(len(self._recent_l1), 1) :]]
+        points = np.empty((len(batch.l1), inside.data.p + 1))
+        for at, report in enumerate(batch.reports):
+            penalty = inside.problem.penalty(batch.l1[at], batch.l2[at])
+            start = Point(2 * recent[-1] - recent[0])
+            start.coef[start.coef * recent[-1][:-1] <= 0] = 0.0
+            np.clip(start.coef, penalty.low, penalty.high, out=start.coef)
+            if (found := newton_by_sweeps(inside, penalty, start, self._slack, report)) is None:
+                return points[:at], True
+            points[at] = found.packed
+            recent = [recent[-1] if at or self._recent_l1 else found.packed, found.packed]
+            if self._ending.is_met(report["support"], report["loss"]):
+                return points[: at + 1], False
+        return points, False

@@ -1,0 +1,66 @@
+"""Newton steps by coordinate descent, where a Gram matrix would outgrow the working set."""
+
+import numpy as np
+
+from fastreg._data.evaluation import Point
+from fastreg._kernels import optimality
+from fastreg._kernels.active_set import OPTIMAL, REPORT, Limits
+from fastreg._kernels.penalty import Penalty
+from fastreg._planning import planner
+from fastreg._planning.tolerances import EPS, NEWTON_ACCURACY
+from fastreg._solvers.glm.model import Model, State, WorkingProblem
+from fastreg._solvers.lasso.anderson_cd import AndersonCD
+from fastreg._solvers.lasso.gram_active_set import Batch
+from fastreg._types import Array
+
+FORCING = 0.01  # the share of the present violation that a step may leave
+MOST_SWEEPS = 1000  # in a step
+MOST_STEPS = 30
+
+
+def newton_by_sweeps(
+    model: Model, penalty: Penalty, start: Point, slack: float, report: np.void
+) -> Point | None:
+    """The solution at one penalty, or None if the steps do not reach it."""
+    state = model.state_at(start)
+    for steps in range(MOST_STEPS):
+        violation = _violation(model, penalty, state)
+        if violation <= slack:
+            report["outcome"] = OPTIMAL
+            report["iterations"] = steps
+            report["support"] = np.count_nonzero(state.point.coef)
+            report["loss"] = state.evaluation.loss
+            return state.point
+        # Steps converge quadratically, so asking for more than the square would be wasted.
+        goal = max(min(FORCING, violation**0.5 / 3) * min(violation, 1), slack / 2)
+        step = model.step_to(state, *_sweep(model, penalty, state, goal), penalty)
+        state, has_moved = model.line_search(penalty, state, step)
+        if not has_moved:
+            break
+    return None
+
+
+def _violation(model: Model, penalty: Penalty, state: State) -> float:
+    """The largest KKT residual, as a share of its threshold, with the columns centred or not."""
+    sd = model.problem.centred.sd
+    evaluation = state.evaluation
+    residuals = optimality.kkt_residuals(penalty, state.point.coef, evaluation.correlation, sd)
+    of_intercept = abs(evaluation.mean_residual) * model.problem.intercept - 64 * EPS
+    largest = np.maximum(np.abs(residuals), of_intercept * (np.abs(model.centre) + sd))
+    unthresholded = NEWTON_ACCURACY**0.5 * model.null.mean_variance * sd
+    scales = penalty.l1 / 2 * penalty.l1_weights + unthresholded
+    return float(np.max(largest / scales, where=sd > 0, initial=0.0))
+
+
+def _sweep(
+    model: Model, penalty: Penalty, state: State, slack: float
+) -> tuple[WorkingProblem, Array]:
+    working = model.working_problem(state)
+    problem = working.problem
+    centred = problem.centred
+    view = problem.data.column_view(0, centred.centre, centred.y_centre[0])
+    sweeps = AndersonCD(view, centred.sd, float(centred.yy[0]), None, slack, planner.NEVER)
+    l1, l2 = np.array([[penalty.l1], [penalty.l2]]) / working.mean_variance
+    batch = Batch(l1, l2, Limits(MOST_SWEEPS, planner.NEVER), np.zeros(1, REPORT))
+    coef = state.point.coef.copy()
+    return working, sweeps.solve(penalty, coef, 0 * coef, batch)[0]
