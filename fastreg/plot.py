@@ -10,13 +10,14 @@ from fastreg import _checks as checks
 from fastreg._compare.report import Record, problem_label
 from fastreg._data.convert import real_array
 from fastreg._export import column_names
+from fastreg._inputs.categories import dummy_names
 from fastreg._inputs.groups import as_labels, places_among
-from fastreg._inputs.labels import Layout, positions, require_same_rows
+from fastreg._inputs.labels import positions, require_same_rows
 from fastreg._inputs.options import in_column_order
 from fastreg._inputs.tables import read_features
 from fastreg._types import Array, Data, PerColumn
 from fastreg.fits import Fits
-from fastreg.results import CrossValidation, Fit, Path
+from fastreg.results import CrossValidation, Fit, Path, layout_of
 
 try:
     import matplotlib.pyplot as plt
@@ -170,7 +171,7 @@ def coefficients(fit: Fit, truth: PerColumn | None = None, ax: Axes | None = Non
     ax.vlines(fit.support, 0, fit.coef[fit.support], linewidth=1)
     lines = ax.plot(columns, fit.coef, "o", markersize=4)
     if truth is not None:
-        truth = in_column_order(truth, Layout(len(columns), True, fit.feature_names), "truth")
+        truth = in_column_order(truth, layout_of(fit), "truth")
         if np.shape(truth) != fit.coef.shape:
             raise ValueError(
                 f"truth must have shape {fit.coef.shape}, but it has {np.shape(truth)}."
@@ -193,6 +194,8 @@ def predictions(
 ) -> Axes:
     """Plot predictions over the data: against one column, or else observed against predicted.
 
+    Rows with a missing value are left out.
+
     Parameters
     ----------
     fit : Fit
@@ -208,32 +211,42 @@ def predictions(
     """
     _require_one_target(fit.coef, 1)
     require_same_rows(X=X, y=y)
-    predicted = np.asarray(fit.predict(X))
+    predicted = np.asarray(fit.predict(X, missing="drop"))
     y = real_array(y, "y")
-    names = fit.feature_names
+    is_shown = ~np.isnan(predicted + y)
+    predicted = predicted[is_shown]
+    y = y[is_shown]
     dots: dict[str, Any] = {"s": 12, "alpha": 0.6 if len(y) < 2000 else 0.1, "linewidths": 0}
-    if fit.levels:  # only a numeric column can be the axis
-        names = (
-            () if column is None else (names[column] if names and type(column) is int else column,)
-        )
-        column = None if column is None else 0
-    if column is not None or (len(fit.coef) <= 2 and not fit.levels):
-        values = real_array(read_features(X, names).values, "X")
-        varying = np.flatnonzero(values.min(axis=0) != values.max(axis=0))
-        at: Any = names.index(column) if names and column in names else column
-        at = varying[0] if at is None and len(varying) == 1 else at
-        if at is not None:
-            ax = _axes(ax, ylabel="y")
-            order = np.argsort(values[:, at])
-            ax.set_xlabel(str(names[at]) if names else f"x{at}", parse_math=False)
-            observed = ax.scatter(values[:, at], y, **dots)
-            (line,) = ax.plot(values[order, at], predicted[order], "C1")
-            _legend(ax, [observed, line], ["observed", "predicted"])
-            return ax
+    if axis := _horizontal_axis(fit, X, column, is_shown):
+        name, values = axis
+        ax = _axes(ax, ylabel="y")
+        order = np.argsort(values)
+        ax.set_xlabel(str(name), parse_math=False)
+        observed = ax.scatter(values, y, **dots)
+        (line,) = ax.plot(values[order], predicted[order], "C1")
+        _legend(ax, [observed, line], ["observed", "predicted"])
+        return ax
     ax = _axes(ax, xlabel="predicted", ylabel="observed")
     ax.scatter(predicted, y, **dots)
     ax.axline((predicted.mean(), predicted.mean()), slope=1, color="C1")
     return ax
+
+
+def _horizontal_axis(fit: Fit, X: Data, column: Any, rows: Any) -> tuple[Any, Any] | None:
+    """The name and the values of the column to plot against, if there is one."""
+    names = fit.feature_names
+    if column is None and (fit.levels or len(fit.coef) > 2):
+        return None
+    if fit.levels and names:
+        name = column if column in names or not isinstance(column, int) else names[column]
+        if name not in names or name in dummy_names(fit.levels):
+            raise ValueError(f"column must be a numeric column of X, but it is {column!r}.")
+        names, column = (name,), name
+    values = real_array(read_features(X, names).values, "X")[rows]
+    varying = np.flatnonzero(values.min(axis=0) != values.max(axis=0))
+    at: Any = names.index(column) if names and column in names else column
+    at = varying[0] if at is None and len(varying) == 1 else at
+    return None if at is None else (names[at] if names else f"x{at}", values[:, at])
 
 
 def rolling(

@@ -283,3 +283,36 @@ def test_levels_stay_text_in_html():
 def test_no_dense_dummies(options):
     frame, y = homes(100_000, 999)
     assert peak_bytes(lambda: fastreg.fit(frame, y, **options)) < 8 * 100_000 * 999 / 10
+
+
+def test_a_lone_column_of_labels():
+    codes = np.arange(9) % 3
+    y = 5.0 * codes + np.arange(9) // 3
+    twice = pa.DictionaryArray.from_arrays(np.where(np.arange(9) == 3, 3, codes), [0, 1, 2, 0])
+    in_pandas = pa.table({"c": twice}).to_pandas(types_mapper=pd.ArrowDtype)
+    for X in (pd.Categorical(codes), twice, pa.chunked_array([twice]), in_pandas):
+        fit = fastreg.fit(X, y)
+        for labels in ([2, 0, 1], np.array([2, 0, 1]), pa.array([2, 0, 1])):
+            assert_allclose(fit.predict(labels), [11, 1, 6])
+        assert_allclose(fit.predict(np.eye(3)), [1, 6, 11])
+
+
+def test_times_as_plain_labels():
+    frame = pd.DataFrame({"day": pd.to_datetime([0, 1, 0, 1], unit="D"), "x": [0.0, 1, 2, 4]})
+    fit = fastreg.fit(frame.astype({"day": "category"}), [1.0, 2, 3, 5])
+    assert_allclose([fit.predict(frame), fit.predict(pl.from_pandas(frame))], [[1, 2, 3, 5]] * 2)
+
+
+def test_a_start_with_other_levels_and_plots():
+    frame, y = homes(300)
+    want = fastreg.fit(frame[frame.town != "t003"], y[frame.town != "t003"], l1=0.1, l2=0.1)
+    start = fastreg.summary(frame, y).fit
+    fit = fastreg.fit(
+        frame[frame.town != "t003"], y[frame.town != "t003"], l1=0.1, l2=0.1, init=start
+    )
+    assert_allclose(fit.coef, want.coef, atol=1e-9)
+    frame.loc[0, "age"] = np.nan
+    assert len(fastreg.plot.predictions(start, frame, y, column="area").lines[0].get_xdata()) == 299
+    assert fastreg.plot.coefficients(start, {"area": 1, "town": 2}).lines[-1].get_ydata()[1] == 2
+    with pytest.raises(ValueError, match="numeric column"):
+        fastreg.plot.predictions(start, frame, y, column="town")

@@ -337,3 +337,27 @@ def test_tens_of_thousands_of_levels():
     table = fastreg.summary(data[:, 0], data[:, 1], absorb=effects, robust="HC0")
     want = sm.OLS(within[:, 1], within[:, 0]).fit(cov_type="HC0")
     assert_allclose([table.coef, table.se], [want.params, want.bse], rtol=1e-10)
+
+
+def test_the_index_of_any_column_of_labels_is_checked():
+    with pytest.raises(ValueError, match="index"):
+        fastreg.summary(X, pd.Series(y), absorb=[firm, pd.Series(year)[::-1]])
+
+
+def test_a_variance_that_must_cancel_is_unknown():
+    table = fastreg.summary(pd.Categorical(product), y, cluster=product)
+    assert np.isnan([*table.se, table.f, *table.predict([0, 1]).se]).all()
+    assert "no variance" in repr(table)
+    alone = pd.Categorical(np.r_[9, product[1:]])
+    for errors in ({"lags": 2}, {"cluster": firm}):
+        table = fastreg.summary(alone, y, intercept=False, **errors)
+        assert np.isnan(table.se).tolist() == [False] * 5 + [True]
+
+
+def test_an_absorbed_float32_column_under_uneven_weights():
+    rng = np.random.default_rng(110)
+    effects = rng.integers(0, 6, (100, 2))
+    data = np.c_[rng.normal(size=100), rng.normal(size=6)[effects].sum(axis=1)].astype("f")
+    target = data[:, 0] + rng.normal(size=100)
+    table = fastreg.summary(data, target, weights=np.exp(3 * rng.normal(size=100)), absorb=effects)
+    assert table.identified.tolist() == [True, False]

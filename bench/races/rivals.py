@@ -16,6 +16,7 @@ from pathlib import Path
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.special import expit
 
 from .common import fastest
 
@@ -30,18 +31,38 @@ class Job:
     ratio: float
     weights: object
     optimum: np.ndarray
+    logistic: bool = False
 
     def excess(self, coefs):
+        penalty = 2 * self.ratio * np.abs(coefs).sum(1) + (1 - self.ratio) * (coefs**2).sum(1)
+        if self.logistic:
+            objective = deviances(self.X @ coefs.T, self.y) + self.alphas * penalty
+            return (objective - self.optimum).max() / deviances(np.zeros((len(self.y), 1)), self.y)[
+                0
+            ]
         residuals = self.y[:, None] - self.X @ coefs.T
         residuals -= np.average(residuals, 0, self.weights)
-        penalty = 2 * self.ratio * np.abs(coefs).sum(1) + (1 - self.ratio) * (coefs**2).sum(1)
         objective = np.average(residuals**2, 0, self.weights) + self.alphas * penalty
         return (objective - self.optimum).max() / self.y.var()
+
+
+def deviances(fitted, y):
+    """The mean binomial deviance of each column, with its best intercept."""
+    fitted = fitted - np.median(fitted, axis=0)
+    for _ in range(40):
+        mean = expit(fitted)
+        step = (y.mean() - mean.mean(axis=0)) / (mean * (1 - mean)).mean(axis=0)
+        fitted += step.clip(-1, 1)
+        if np.abs(step).max() < 1e-9:
+            break
+    return 2 * (np.logaddexp(0, fitted) - y[:, None] * fitted).mean(axis=0)
 
 
 def sklearn(job, tol):
     from sklearn.linear_model import ElasticNet, enet_path
 
+    if job.logistic:
+        raise NotImplementedError
     X, y, options = job.X, job.y, {"l1_ratio": job.ratio, "tol": tol, "max_iter": 100_000}
     if len(job.alphas) == 1 or sp.issparse(X):
         gram = not sp.issparse(X) and X.shape[0] > X.shape[1]
@@ -57,8 +78,11 @@ def sklearn(job, tol):
 
 
 def glmnet(job, tol):
-    from glmnet import ElasticNet
+    from glmnet import ElasticNet, LogitNet
 
+    if job.logistic:
+        options = {"standardize": False, "n_splits": 0, "tol": tol, "max_iter": 10**7}
+        return LogitNet(lambda_path=job.alphas, **options).fit(job.X, job.y).coef_path_[0].T
     scale = np.sqrt(
         np.cov(job.y, aweights=job.weights, ddof=0)
     )  # it standardises y, and so the ridge
@@ -77,7 +101,7 @@ def glmnet(job, tol):
 def celer(job, tol):
     from celer import ElasticNet, celer_path
 
-    if job.weights is not None:
+    if job.weights is not None or job.logistic:
         raise NotImplementedError
     if len(job.alphas) == 1:
         return ElasticNet(job.alphas[0], job.ratio, tol=tol).fit(job.X, job.y).coef_[None]
@@ -93,8 +117,13 @@ def celer(job, tol):
 
 
 def skglm(job, tol):
-    from skglm import ElasticNet, Lasso
+    from skglm import ElasticNet, Lasso, SparseLogisticRegression
 
+    if job.logistic:
+        model = SparseLogisticRegression(tol=tol, max_iter=200, warm_start=True)
+        return np.array(
+            [model.set_params(alpha=a).fit(job.X, job.y).coef_[0].copy() for a in job.alphas]
+        )
     if job.weights is not None:
         raise NotImplementedError
     kind = Lasso if job.ratio == 1 else partial(ElasticNet, l1_ratio=job.ratio)
@@ -112,10 +141,11 @@ def adelie(job, tol):
         weights = None if job.weights is None else job.weights / job.weights.sum()
         state = ad.grpnet(
             X,
-            ad.glm.gaussian(job.y, weights=weights),
+            (ad.glm.binomial if job.logistic else ad.glm.gaussian)(job.y, weights=weights),
             alpha=job.ratio,
             lmda_path=job.alphas,
             tol=tol,
+            irls_tol=tol,
             early_exit=False,
             progress_bar=False,
             n_threads=threads,
@@ -131,11 +161,12 @@ def tuned_time(rival, job, to_beat):
     rival(
         Job(
             X if sp.issparse(X) else np.asfortranarray(X),
-            job.y[:30],
+            np.arange(30) % 2 * 1.0 if job.logistic else job.y[:30],
             job.alphas[:2],
             job.ratio,
             None,
             None,
+            job.logistic,
         ),
         0.1,
     )
@@ -191,5 +222,6 @@ if __name__ == "__main__":
     fields.update(
         X=fields["X"] if "X" in fields else sp.load_npz(Path(sys.argv[1], "X.npz")),
         ratio=float(fields["ratio"]),
+        logistic=bool(fields["logistic"]),
     )
     print(_attempt(adelie, Job(**fields), float(sys.argv[2])))

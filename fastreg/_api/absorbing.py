@@ -42,6 +42,8 @@ def absorbed(rows: Rows, factors: Factors) -> Within:
     p = data.p
     size = np.sqrt(np.maximum(before.variance, 0))
     noise: Any = arithmetic_noise(size, before.mean, p)  # type: ignore[arg-type]
+    whole = np.hypot(size, before.mean)
+    noise[:p] += rows.rounding / 2 * whole[:p]  # the most that storing a value can have moved it
     system = LevelSystem(
         factors, frozen(data.row_weights() if rows.weights is not None else np.empty(0))
     )
@@ -63,8 +65,7 @@ def absorbed(rows: Rows, factors: Factors) -> Within:
     if np.any(is_absorbed & (size > 0)):
         data = columns.cleared(is_absorbed)
     # What is left of a column still carries the rounding of the whole.
-    whole = np.hypot(spread, before.mean)[:p]
-    inherited = rows.rounding * whole + INHERITED_ROUNDING / 2 * spread[:p]
+    inherited = rows.rounding * whole[:p] + INHERITED_ROUNDING / 2 * spread[:p]
     data.rounding = inherited * reciprocal(size[:p], ~is_absorbed[:p])
     return Within(data, before, converged)
 

@@ -174,7 +174,8 @@ def _wald_f(problem: Problem, sampling: Sampling, has_constant: bool) -> tuple[f
         others = np.linalg.qr(constant[:, None], mode="complete")[0].T[1:]
         theta = others @ theta
         covariance = others @ covariance @ others.T
-    return f_statistic(theta, covariance) if sampling.lone is None else np.nan, len(theta)
+    statistic = f_statistic(theta, covariance, sampling.least_variance)
+    return statistic if sampling.lone is None else np.nan, len(theta)
 
 
 def _condition(factor: Factor, p: int) -> float:

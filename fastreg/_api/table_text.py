@@ -41,7 +41,7 @@ def _cells(table: Any) -> list[list[str]]:
     tail = (1 - table.level) / 2
     statistic = "t" if table.fit.family == "gaussian" else "z"
     rows = [["", "coef", "std err", statistic, "p", f"{100 * tail:g}%", f"{100 * (1 - tail):g}%"]]
-    no_error = "leverage one" if table.n_clusters is None else "negative variance"
+    no_error = "leverage one" if table.robust else "no variance"
     for at, name in enumerate(table.names):
         figures = [
             f"{table.se[at]:.4g}",
@@ -115,8 +115,11 @@ def _references(table: Any) -> list[str]:
 def _why_errors_lack(table: Any) -> str:
     if not (table.identified & np.isnan(table.se)).any():
         return ""
-    if table.n_clusters is not None:
-        return "Two-way clustering subtracts a term, which can leave a variance negative"
+    if not table.robust:
+        return (
+            "A variance came out as zero or less, as for a level that is a whole cluster or one "
+            "row, or from two-way clustering"
+        )
     return "A row of leverage one is fitted exactly, so what rests on it has no robust error"
 
 

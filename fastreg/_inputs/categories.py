@@ -9,7 +9,7 @@ from fastreg._data.block import DROP_OR_IMPUTE
 from fastreg._data.dense import Dense
 from fastreg._data.kinds import is_sparse, library_of
 from fastreg._data.mixed import Mixed
-from fastreg._inputs.distinct import ALL_ROWS, MISSING, distinct, recoded, without_missing
+from fastreg._inputs.distinct import ALL_ROWS, MISSING, distinct, of_objects, recoded
 from fastreg._inputs.labels import as_names
 from fastreg._kernels import levels as kernels
 from fastreg._types import Array, Levels, Names, frozen
@@ -52,7 +52,9 @@ class Category(NamedTuple):
 def is_declared(column: Any) -> bool:
     """Whether a column of pandas, Polars or Arrow has a category type."""
     if library_of(column) == "pyarrow":
-        return hasattr(column.type, "index_type")
+        return hasattr(getattr(column, "type", None), "index_type")
+    if hasattr(getattr(getattr(column, "dtype", None), "pyarrow_dtype", None), "index_type"):
+        return True
     kind = type(getattr(column, "dtype", None)).__name__
     return kind in ("CategoricalDtype", "Categorical", "Enum")
 
@@ -64,6 +66,8 @@ def as_category(column: Any) -> Category:
         return Category(*distinct(column))
     if library == "pandas":
         array = getattr(column, "array", column)
+        if not hasattr(array, "categories"):
+            return _of_arrow(array.__arrow_array__())
         return Category(array.categories.to_numpy(object), array.codes)
     return _of_arrow(column) if library == "pyarrow" else _of_polars(column)
 
@@ -87,9 +91,9 @@ def _of_polars(column: Any) -> Category:
 def _of_arrow(column: Any) -> Category:
     whole = column.combine_chunks() if hasattr(column, "chunks") else column
     codes = whole.indices.cast("int64").fill_null(MISSING).to_numpy()
-    levels = np.fromiter(whole.dictionary.to_pylist(), object)
-    is_null = whole.dictionary.is_null(nan_is_null=True).to_numpy(zero_copy_only=False)
-    return Category(*without_missing(levels, codes, ~is_null))
+    # A dictionary may hold a missing value, or the same one twice.
+    levels, places = of_objects(whole.dictionary.to_pylist())
+    return Category(levels, recoded(codes, places))
 
 
 def dummy_name(column: Any, level: Any) -> str:
@@ -121,11 +125,17 @@ def feature_names_of(columns: Names, levels: Levels, references: Sequence[Any] =
     return as_names(names, "X", way_out)
 
 
+def _as_objects(levels: Array) -> list[Any]:
+    """NumPy would turn times in nanoseconds into integers."""
+    kind = levels.dtype.kind
+    return list((levels.astype(f"{kind}8[us]") if kind in "mM" else levels).tolist())
+
+
 def as_known_levels(category: Category, known: tuple[Any, ...], column: Any) -> Category:
     """In terms of the levels of a fit. They are matched by value, or else by their text."""
     place = {str(level): at for at, level in enumerate(known)}
     place |= {level: at for at, level in enumerate(known)}
-    levels = category.levels.tolist()
+    levels = _as_objects(category.levels)
     places = [place.get(level, place.get(str(level), len(known))) for level in levels]
     codes = recoded(category.codes, places)
     if (is_unseen := codes == len(known)).any():

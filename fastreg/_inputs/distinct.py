@@ -50,18 +50,18 @@ def _of_array(column: Array) -> tuple[Array, Array]:
     if column.dtype.kind not in "OTV":
         firsts, codes = by_bytes(column)
         values = column[firsts]
-        return without_missing(values, codes, values == values)
+        return _without_missing(values, codes, values == values)
     # Equal labels are mostly one object, so addresses leave few for Python to compare.
     column = column.astype(object, copy=False)
     sample = column[:: len(column) // SAMPLE + 1].tolist()
     if len(set(map(id, sample))) == len(sample) > len(set(sample)):  # but not in this column
         items = column.tolist()
         if (text := _as_bytes(items)) is None:
-            return _of_objects(items)
+            return of_objects(items)
         firsts, codes = by_bytes(text)
         return column[firsts], codes
     firsts, codes = by_bytes(np.frombuffer(column.tobytes(), np.uintp))
-    values, table = _of_objects(column[firsts].tolist())
+    values, table = of_objects(column[firsts].tolist())
     return values, codes if len(values) == len(table) else recoded(codes, table)
 
 
@@ -80,10 +80,10 @@ def _as_bytes(items: list[Any]) -> Array | None:
     return rows.view(f"S{width}")[:, 0]
 
 
-def _of_objects(items: list[Any]) -> tuple[Array, Array]:
+def of_objects(items: list[Any]) -> tuple[Array, Array]:
     code_of = dict(zip(dict.fromkeys(items), count()))
     is_kept = [type(item) is str or is_present(item) for item in code_of]
-    return without_missing(
+    return _without_missing(
         np.fromiter(code_of, object, len(code_of)),
         np.fromiter(map(code_of.__getitem__, items), np.int32, len(items)),
         np.array(is_kept, bool),
@@ -109,7 +109,7 @@ def _of_polars(column: Any) -> tuple[Array, Array]:
     values = column.gather(firsts)
     if not values.gather(codes).eq_missing(column).all():
         return _of_array(np.fromiter(column, object, len(column)))
-    codes = without_missing(firsts, codes, values.is_not_null().to_numpy())[1]
+    codes = _without_missing(firsts, codes, values.is_not_null().to_numpy())[1]
     values = values.drop_nulls()
     has_zone = getattr(values.dtype, "time_zone", None)  # which an array of NumPy would lose
     return np.fromiter(values, object) if has_zone else values.to_numpy(), codes
@@ -120,12 +120,12 @@ def _of_arrow(column: Any) -> tuple[Array, Array]:
     encoded = encoded.combine_chunks() if hasattr(encoded, "chunks") else encoded
     places = encoded.indices.cast("int64").fill_null(MISSING).to_numpy()
     used, codes = _of_array(places)  # a dictionary that came with the column may hold others
-    used, codes = without_missing(used, codes, used != MISSING)
+    used, codes = _without_missing(used, codes, used != MISSING)
     values = encoded.dictionary.take(used).to_numpy(zero_copy_only=False)
-    return without_missing(values, codes, values == values)
+    return _without_missing(values, codes, values == values)
 
 
-def without_missing(values: Array, codes: Array, is_kept: Array) -> tuple[Array, Array]:
+def _without_missing(values: Array, codes: Array, is_kept: Array) -> tuple[Array, Array]:
     if is_kept.all():
         return values, codes
     new_codes = np.where(is_kept, np.cumsum(is_kept) - 1, MISSING)

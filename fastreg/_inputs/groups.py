@@ -14,6 +14,7 @@ from fastreg._inputs.labels import positions
 from fastreg._kernels.many.ordering import sort_by_code
 from fastreg._types import Array, Names
 
+MOST_COLUMNS = 100  # of labels; a longer list holds a label for each row
 IN_ORDER = np.empty(0, np.intp)
 
 
@@ -103,7 +104,7 @@ def _names(given: Any, columns: list[Any], unnamed: str = "group") -> Names:
 
 def label_columns(given: Any, name: str) -> dict[str, Any]:
     """The labels by the name that an error should give them, with a list of Series taken apart."""
-    if isinstance(given, list | tuple) and given and is_pandas(given[0]):
+    if isinstance(given, list | tuple) and any(map(is_pandas, given[:MOST_COLUMNS])):
         return {f"{name}[{at}]": column for at, column in enumerate(given)}
     return {name: given}
 

@@ -124,6 +124,8 @@ def in_column_order(value: Any, layout: Layout, name: str, default: float = 0.0)
         given = {key: item for key, item in value.items() if item is not None}
         items = [real_array(given.get(column, default), name) for column in names]
         return np.array(np.broadcast_arrays(*items))
+    if is_fit(value) and layout.levels and names and value.feature_names:
+        return _in_own_levels(value, layout, name, default)
     labels = None
     values = real_array(value.coef if is_fit(value) else value, name)
     if is_fit(value):
@@ -137,12 +139,26 @@ def in_column_order(value: Any, layout: Layout, name: str, default: float = 0.0)
     return values[positions(names, labels, f"{name} has no value for these columns of X")]
 
 
+def _in_own_levels(fit: Any, layout: Layout, name: str, default: float) -> Array:
+    """A fit may have had other levels. Those that it lacks get the default."""
+    theirs = dummy_names(fit.levels)
+    names = layout.feature_names or ()
+    ours = dummy_names(layout.levels)
+    numeric = [own for own in names if own not in ours]
+    positions(numeric, fit.feature_names, f"{name} has no value for these columns of X")
+    given = dict(zip(fit.feature_names, fit.coef, strict=True))
+    known = set(names)
+    kept = {own: value for own, value in given.items() if own in known or own not in theirs}
+    return in_column_order(kept, layout, name, default)
+
+
 def _for_each_level(given: Mapping[Any, Any], layout: Layout) -> Mapping[Any, Any]:
     """The name of a category column covers all of its levels that are not named themselves."""
     if not layout.levels:
         return given
     owners = dummy_names(layout.levels)
-    covered = {name: given[column] for name, column in owners.items() if column in given}
+    dummies = (name for name in layout.feature_names or () if name in owners)
+    covered = {name: given[owners[name]] for name in dummies if owners[name] in given}
     return covered | {name: item for name, item in given.items() if name not in layout.levels}
 
 

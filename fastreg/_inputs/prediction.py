@@ -8,16 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastreg._data.block import require_finite, require_no_infinity
-from fastreg._data.convert import as_matrix, as_weights, real_array
+from fastreg._data.convert import as_matrix, real_array
 from fastreg._data.dask_rows import predict_lazily
 from fastreg._data.kinds import is_dask, is_frame, is_pandas, is_series, unwrapped
 from fastreg._data.matrix import Matrix
 from fastreg._data.on_disk import LazyRows
-from fastreg._inputs.categories import as_known_levels, encode
+from fastreg._inputs.categories import as_known_levels, encode, frame_columns
 from fastreg._inputs.frames import Table
 from fastreg._inputs.labels import Layout, as_names, is_plain, positions, require_same_rows
 from fastreg._inputs.missing import drops_missing, find_gaps, unmasked
-from fastreg._inputs.tables import as_offset, read_for_model
+from fastreg._inputs.tables import as_offset, lone_category, read_for_model
 from fastreg._kernels.families import FAMILIES
 from fastreg._types import Array, Names
 
@@ -76,6 +76,11 @@ def apply_to_rows(formula: Formula, X: Any, missing: Any) -> Any:
     if type(X) is np.ndarray and X.ndim == 2 and X.shape[1] == p:  # where microseconds count
         return apply(X)
     X = unmasked(X) if drops else X
+    if _are_plain_labels(X, layout):
+        labels = X if hasattr(X, "__array__") else np.fromiter(X, object, len(X))
+        return _apply_to_categories(
+            apply, lone_category(labels, *layout.levels or ()), layout, drops
+        )
     if isinstance(X, list | tuple):
         X = real_array(X, "X")
     if p > 1 and isinstance(X, np.ndarray) and X.shape == (0,):
@@ -98,6 +103,17 @@ def apply_to_rows(formula: Formula, X: Any, missing: Any) -> Any:
     for rows in values.pieces():
         out[rows] = apply(values[rows], rows.start)
     return out
+
+
+def _are_plain_labels(X: Any, layout: Layout) -> bool:
+    """For a model of one category column, a vector holds its labels, and not a row of dummies."""
+    if not layout.levels or len(frame_columns(layout.feature_names, layout.levels) or ()) > 1:
+        return False
+    if isinstance(X, list | tuple):
+        return not (X and isinstance(X[0], list | np.ndarray))
+    return (
+        not (is_series(X) or is_frame(X)) and getattr(X, "ndim", 1) == 1 and hasattr(X, "__array__")
+    )
 
 
 def _is_row_of_a_frame(X: Any, layout: Layout) -> bool:
@@ -126,8 +142,8 @@ def _apply_to_categories(
 
 def as_precisions(weights: Any, n: int) -> Array:
     """The weights of new rows."""
-    given = as_weights(np.atleast_1d(real_array(weights, "weights")))
-    if given.shape != (n,) or not given.all():
+    given = np.atleast_1d(real_array(weights, "weights"))
+    if given.shape != (n,) or not ((given > 0) & (given < np.inf)).all():
         raise ValueError(f"weights must hold a positive number for each of the {n} rows.")
     return given
 

@@ -18,6 +18,12 @@ def as_restrictions(given: Any, terms: tuple[str, ...], fit: Any) -> Array:
     """A row for each restriction, with an item for each of the table's terms."""
     if isinstance(given, str):
         given = [given]
+    if (
+        terms.count("intercept") > 1
+        and isinstance(given, Mapping | list | tuple)
+        and any(type(item) is str and item == "intercept" for item in given)
+    ):
+        raise ValueError('A column is named "intercept" too. Give the restrictions as a matrix.')
     if is_pandas(given) and is_frame(given) and not is_plain(given.columns):
         given = given.to_dict("records")
     elif is_pandas(given) and given.ndim == 1 and given.dtype.kind in "fiub":
@@ -56,6 +62,8 @@ def _of_names(names: list[Any], terms: tuple[str, ...], fit: Any) -> Array:
     wanted = []
     for name in map(str, names):
         wanted += [term for term in members[name] if term in present] if name in members else [name]
+    if not wanted:
+        raise ValueError(f"{names} have only a reference level, so there is nothing to test.")
     R = np.zeros((len(wanted), len(terms)))
     R[np.arange(len(wanted)), positions(wanted, terms, UNKNOWN)] = 1.0
     return R

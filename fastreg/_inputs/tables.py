@@ -19,7 +19,7 @@ from fastreg._data.kinds import (
     unwrapped,
 )
 from fastreg._data.on_disk import LazyRows, opened
-from fastreg._inputs.categories import frame_columns, is_declared
+from fastreg._inputs.categories import as_category, frame_columns, is_declared
 from fastreg._inputs.frames import DECLARED, Labelled, Table, chosen_columns, read_frame
 from fastreg._inputs.labels import Layout, as_names, require_name_per_column
 from fastreg._inputs.missing import unmasked
@@ -72,6 +72,8 @@ def _read_features(X: Any, columns: Names | None, labelled: Labelled) -> Table:
         return read_frame(X, "X", columns, labelled)
     if modelled is not None:
         return _picked(_as_matrix(X), tuple(modelled), columns)
+    if labelled and not is_series(X) and is_declared(X):  # as Arrow's column, which has no name
+        return lone_category(X, UNNAMED if columns is None else columns[0])
     if is_series(X) and labelled and (labelled is not DECLARED or is_declared(X)):
         return read_frame(
             X.to_frame(UNNAMED if X.name in (None, "") else X.name), "X", columns, labelled
@@ -85,6 +87,10 @@ def _read_features(X: Any, columns: Names | None, labelled: Labelled) -> Table:
         names = as_names(X.var_names, "The var_names of X", "Call .var_names_make_unique().")
         return _picked(_as_matrix(X.X), names, columns)
     return Table(_as_matrix(X))
+
+
+def lone_category(labels: Any, name: Any) -> Table:
+    return Table(np.empty((len(labels), 0)), (name,), categories={name: as_category(labels)})
 
 
 def _as_matrix(X: Any) -> Any:

@@ -98,7 +98,8 @@ class LinearModel:
     def _linear(self, X: Data) -> Array:
         check_is_fitted(self)
         X = validate_data(self, X, reset=False, skip_check_array=_is_plain(X, 2), **_LIGHT_CHECKS)
-        return np.asarray(Fit(self.coef_.T, self.intercept_, np.nan, np.nan).predict(X))
+        coef = real_array(self.coef_, "coef_")  # which `sparsify` makes sparse
+        return np.asarray(Fit(coef.T, self.intercept_, np.nan, np.nan).predict(X))
 
 
 class Regressor(LinearModel):

@@ -62,6 +62,8 @@ class LogisticRegression(_Classifier, linear_model.LogisticRegression):
                 "Only binary classification is supported. LogisticRegression needs two classes, "
                 f"but y has {count} class{'es' * (count > 1)}.{way_out}"
             )
+        if options["weights"] is not None and not np.bincount(outcomes, options["weights"]).all():
+            raise ValueError("LogisticRegression needs two classes, but one class has no weight.")
         if self.class_weight is not None:
             weights = options["weights"]
             of_class = compute_class_weight(

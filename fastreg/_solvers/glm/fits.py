@@ -38,7 +38,7 @@ def solve_model(model: Model, l1: float, l2: float, options: SolverOptions) -> S
         engine = NewtonPath(model, plan, start, tolerances.NEWTON_SLACK, Ending())
         quick = engine.solve(np.array([l1]), np.array([l2]))
         if len(quick.coef):
-            is_proven = not _has_free_columns(model, penalty)
+            is_proven = not model.free_columns(penalty).any()
             return (quick if is_proven else _confirmed(model, penalty, quick)).ran(
                 route, plan.reason
             )
@@ -63,7 +63,7 @@ def _by_iterations(model: Model, penalty: Penalty, plan: Plan, options: SolverOp
     """An iterative solver cannot tell separation from a flat optimum, so `auto` looks first."""
     optimum = None
     is_textbook = plan.routes[0] is not Route.NEWTON
-    if options.tol != 0 and (is_textbook or _has_free_columns(model, penalty)):
+    if options.tol != 0 and (is_textbook or model.free_columns(penalty).any()):
         best = solve_model(model, penalty.l1, penalty.l2, _AUTO)
         if best.status[0] == Status.SEPARATED and not options.history:
             return best.ran(best.steps[0], "no optimum exists for the solver that was asked for")
@@ -77,11 +77,6 @@ def _by_iterations(model: Model, penalty: Penalty, plan: Plan, options: SolverOp
     if optimum is not None and best.status[0] == Status.SEPARATED:
         solution.status[0] = Status.SEPARATED
     return solution.ran(plan.routes[0], plan.reason)
-
-
-def _has_free_columns(model: Model, penalty: Penalty) -> bool:
-    strength = penalty.l1 * penalty.l1_weights + penalty.l2 * penalty.l2_weights
-    return bool(np.any((strength == 0) & (model.problem.centred.sd > 0)))
 
 
 def _confirmed(model: Model, penalty: Penalty, quick: Solution) -> Solution:
@@ -112,7 +107,7 @@ def solve_model_path(model: Model, grid: Grid, options: SolverOptions, ending: E
 def _is_sound(model: Model, grid: Grid, head: Solution) -> bool:
     """Unpenalised columns have an optimum at every penalty or at none."""
     penalty = model.problem.penalty(grid.l1[0], grid.l2[0])
-    if not _has_free_columns(model, penalty):
+    if not model.free_columns(penalty).any():
         return True
     if len(Unpenalised(model.problem, None).redundant):
         return False

@@ -9,6 +9,7 @@ import numpy as np
 
 from fastreg._data.evaluation import Point
 from fastreg._data.likelihood import no_rows, rows_for_a_kernel
+from fastreg._data.statistics import OutOfRangeError
 from fastreg._kernels import newton as kernels
 from fastreg._kernels.newton import CURRENT, SOLVED, SOLVED_BEFORE, TRIAL
 from fastreg._planning import planner
@@ -107,7 +108,10 @@ class GramNewton:
         if not 0 < mean_variance < np.inf:
             return False
         data.judges_rank_as_weighted = True
-        centred = self._moments(Problem(data, model.problem.intercept, uses_gram=True))
+        try:
+            centred = self._moments(Problem(data, model.problem.intercept, uses_gram=True))
+        except OutOfRangeError:  # a column varies only in rows that have no weight left
+            return False
         assert centred.gram is not None
         sd = centred.sd * mean_variance**0.5
         if np.count_nonzero(sd) != np.count_nonzero(self._state.spread):

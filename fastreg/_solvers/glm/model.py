@@ -71,6 +71,11 @@ class Model:
         y, offset, weights = map(_joined, parts)
         return null_fit(self.likelihood, y, offset, weights, self.problem.intercept)
 
+    def free_columns(self, penalty: Penalty) -> Array:
+        """Whether each column varies and has no penalty."""
+        strength = penalty.l1 * penalty.l1_weights + penalty.l2 * penalty.l2_weights
+        return np.asarray((strength == 0) & (self.problem.centred.sd > 0))
+
     def start(self, init: tuple[Point, ...] | None) -> Point:
         """From `init` if there is one, whose offset is the plain intercept."""
         shape = self.problem.penalty_shape

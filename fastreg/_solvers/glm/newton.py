@@ -10,11 +10,13 @@ Under *separation* there is none, and some rows keep moving by about one, each t
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from fastreg._data.evaluation import Point
+from fastreg._data.statistics import OutOfRangeError
 from fastreg._kernels.full_batch import record
 from fastreg._kernels.penalty import Penalty
 from fastreg._planning import tolerances
@@ -22,12 +24,14 @@ from fastreg._planning.routes import Route
 from fastreg._runtime.progress import Progress
 from fastreg._solvers.dispatch import solve
 from fastreg._solvers.glm.model import Model, State, Step, WorkingProblem
+from fastreg._solvers.glm.null_model import require_no_overflow
 from fastreg._solvers.iterative.driver import joined_trace, new_trace
 from fastreg._solvers.problem import SolverOptions
 from fastreg._solvers.solution import Solution, Status
 from fastreg._types import dot
 
 MAX_ITER = 200  # far from the answer, a step moves a linear predictor by only about one
+RUNNING = 0.01  # of its linear predictor: a separated row moves by more in each step
 
 # Solves a working problem at l1 and l2, from a point whose offset is the plain intercept.
 StepSolver = Callable[[WorkingProblem, float, float, Point], Solution]
@@ -50,25 +54,55 @@ class _SeparationWatch:
     def __init__(self, model: Model, penalty: Penalty) -> None:
         self._model = model
         self._penalty = penalty
-        self._is_free = (penalty.l1 * penalty.l1_weights + penalty.l2 * penalty.l2_weights) == 0
+        self._is_free = model.free_columns(penalty)
         self._shares: list[float] = []
 
     def sees_it(self, point: Point, move: Point, last_look: bool) -> bool:
         ends = np.where(move.coef > 0, self._penalty.high, self._penalty.low)
         endless = Point.of(move.coef * (self._is_free & np.isinf(ends)), move.offset)
         moves = self._model.moves(point, endless)
-        self._shares.append(moves.other / moves.outward if moves.outward > 0.1 else np.inf)
+        # A far row moves a long way with any step, but only by a tiny part of where it is.
+        is_running = moves.outward > 0.1 and moves.relative > RUNNING
+        self._shares.append(moves.other / moves.outward if is_running else np.inf)
         recent = np.array(self._shares[-3:])
         rates = recent[1:] / recent[:-1]
         is_falling = len(rates) == 2 and bool(np.all((rates > 0.1) & (rates < 0.7)))
-        is_small = recent[-1] <= tolerances.NEARLY_SEPARATED
-        return bool(recent[-1] <= tolerances.SEPARATED or (is_small and (is_falling or last_look)))
+        if last_look:
+            return bool(recent[-1] <= tolerances.LIKELY_SEPARATED)
+        most = tolerances.NEARLY_SEPARATED if is_falling else tolerances.SEPARATED
+        return bool(recent[-1] <= most)
 
 
 def newton(
     model: Model, penalty: Penalty, start: Point, options: SolverOptions, solve_step: StepSolver
 ) -> Solution:
-    """`options` are those of the steps as a whole."""
+    """`options` are those of the steps as a whole.
+
+    A start may lie so far out that separated rows have no weight left, and a step overlooks them.
+    If that could be so, it starts again from the null model.
+    """
+    if start.coef.any() and model.free_columns(penalty).any() and options.tol != 0:
+        with suppress(OutOfRangeError):
+            solution, state = _take_steps(model, penalty, start, options, solve_step)
+            if solution.converged[0]:
+                if _saw_every_direction(model, solution, state):
+                    return solution
+            elif solution.status[0] == Status.SEPARATED or options.max_iter is not None:
+                return solution
+        start = model.start(None)
+    return _take_steps(model, penalty, start, options, solve_step)[0]
+
+
+def _saw_every_direction(model: Model, solution: Solution, state: State) -> bool:
+    if solution.rank == np.count_nonzero(model.problem.centred.sd):
+        return True
+    least = tolerances.UNSEEN_VARIANCE * model.null.mean_variance
+    return bool(np.all(state.weights >= least * model.data.row_weights()))
+
+
+def _take_steps(
+    model: Model, penalty: Penalty, start: Point, options: SolverOptions, solve_step: StepSolver
+) -> tuple[Solution, State]:
     limit = MAX_ITER if options.max_iter is None else options.max_iter
     fixed = options.tol == 0
     watch = _SeparationWatch(model, penalty)
@@ -96,7 +130,7 @@ def newton(
     solution = _result(model, state, inner, progress.done, status)
     if options.history:
         solution.history = [joined_trace(traces or [new_trace(options, 0, model.data.p)])]
-    return solution
+    return solution, state
 
 
 def _first_state(model: Model, penalty: Penalty, start: Point) -> State:
@@ -104,11 +138,7 @@ def _first_state(model: Model, penalty: Penalty, start: Point) -> State:
     state = model.state_at(start)
     if not state.objective(penalty) <= tolerances.HOPELESS_START * (model.null.loss + 1):
         state = model.state_at(model.start(None))
-    if not state.evaluation.loss < tolerances.LARGEST_SQUARE**0.5:
-        raise ValueError(
-            "The mean overflows before any fitting. Give an offset on the scale of the linear "
-            "predictor, such as np.log(exposure), and bounds that allow coefficients near zero."
-        )
+    require_no_overflow(state.evaluation.loss)
     return state
 
 
@@ -144,7 +174,7 @@ def _verdict(
     largest = max(moves.outward, moves.other)
     is_stalled = step.promise <= enough
     if moves.relative <= tolerances.SETTLED_MOVE or (
-        is_stalled and moves.relative < 0.01 and largest < 0.5
+        is_stalled and moves.relative < RUNNING and largest < 0.5
     ):
         return Status.CONVERGED
     is_lost = step.promise <= rounding

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastreg._data.likelihood import Likelihood, to_residuals
 from fastreg._kernels.response import Response
-from fastreg._planning.tolerances import EPS
+from fastreg._planning.tolerances import EPS, LARGEST_SQUARE
 from fastreg._types import Array, frozen, weight_sum
 
 MOST_STEPS = 200  # enough to halve any bracket down to rounding
@@ -18,6 +18,14 @@ class NullFit(NamedTuple):
     loss: float
     mean_variance: float
     exists: bool  # false if every y is at one end of its range, so that the intercept runs off
+
+
+def require_no_overflow(loss: float) -> None:
+    if loss > LARGEST_SQUARE**0.5:
+        raise ValueError(
+            "The mean overflows before any fitting. Give an offset on the scale of the linear "
+            "predictor, such as np.log(exposure), and bounds that allow coefficients near zero."
+        )
 
 
 def null_fit(
@@ -55,4 +63,5 @@ def null_fit(
             break
         is_modest = abs(step) < 0.5 and low < level + step < high
         level = level + step if is_modest else (low + high) / 2
+    require_no_overflow(loss)
     return NullFit(float(level), max(float(loss), 0.0), float(variance), bool(exists))

@@ -15,7 +15,7 @@ import numpy as np
 
 from fastreg._data.factors import Factors
 from fastreg._planning.planner import sums_scores_by_gram
-from fastreg._planning.tolerances import TEN_DIGITS
+from fastreg._planning.tolerances import EPS, TEN_DIGITS
 from fastreg._solvers.direct.factor import Factor
 from fastreg._solvers.problem import Problem
 from fastreg._solvers.variance.clustered import clustered_scatter
@@ -59,10 +59,10 @@ def robust_sampling(fit: Fitted, classical: Sampling, errors: Errors) -> Samplin
         count = min(errors.clusters.sizes)
         correction = (n - 1) / (fit.dof + sum(nested) - len(nested)) * count / (count - 1)
         scatter = correction * clustered_scatter(problem, scores, errors.clusters)
-        return classical._replace(scatter=scatter)
+        return _with_scatter(classical, scatter, fit)
     if errors.lags is not None:
         scatter = n / fit.dof * newey_west_scatter(problem, scores, errors.lags)
-        return classical._replace(scatter=scatter)
+        return _with_scatter(classical, scatter, fit)
     assert errors.robust
     tolerance = float(np.clip(10 * fit.factor.error, TEN_DIGITS, 0.01))
     rule = Leverage(LEVERAGE_POWER[errors.robust], tolerance)
@@ -76,6 +76,12 @@ def robust_sampling(fit: Fitted, classical: Sampling, errors: Errors) -> Samplin
         lone=lone if len(lone) else None,
         lone_share=tolerance,
     )
+
+
+def _with_scatter(classical: Sampling, scatter: Array, fit: Fitted) -> Sampling:
+    size = max(float(classical.scatter), np.abs(scatter.diagonal()).max())
+    rounding = 10 * (fit.factor.error if fit.by_cholesky else fit.factor.error**2 + EPS)
+    return classical._replace(scatter=scatter, least_variance=rounding * size)
 
 
 def _free_of_effects(fit: Fitted) -> Array:

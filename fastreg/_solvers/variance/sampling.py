@@ -32,6 +32,7 @@ class Sampling(NamedTuple):
     null_noise: Array | None = None  # what rounding leaves of `null @ (x - centre)`
     lone: Array | None = None  # the z of each row of leverage one, over the root of `z @ z`
     lone_share: float = 0.0  # of a variance, up to which their part in it is only rounding
+    least_variance: float = 0.0  # of an item of theta; sums that cancel leave this much by rounding
 
     @staticmethod
     def of_covariance(covariance: Array, p: int, intercept: bool) -> "Sampling":
@@ -61,6 +62,11 @@ class Sampling(NamedTuple):
         unseen = np.square(coordinates @ self.lone.T).sum(axis=1)
         return np.asarray(unseen > self.lone_share * np.square(coordinates).sum(axis=1))
 
+    def _has_cancelled(self, variances: Array, coordinates: Array) -> Array:
+        """As for the dummy of a whole cluster, whose residuals must sum to zero."""
+        lengths = np.einsum("ij,ij->i", coordinates, coordinates)
+        return np.asarray(np.abs(variances) < self.least_variance * lengths)
+
     def covariance(self) -> Array:
         """Of the intercept and each coefficient. It is NaN for those that have no robust error."""
         assert self.whitening is not None
@@ -69,6 +75,8 @@ class Sampling(NamedTuple):
         coordinates[1:, :-1] = self.whitening.T
         covariance = self._covariance_of(coordinates)
         undefined = self._rests_on_a_lone_row(coordinates)
+        if self.least_variance:
+            undefined |= self._has_cancelled(covariance.diagonal(), coordinates)
         covariance[undefined] = covariance[:, undefined] = np.nan
         return covariance
 
@@ -87,7 +95,8 @@ class Sampling(NamedTuple):
             part = X.take_rows(rows)
             z = np.column_stack([self._whitened(part), np.full(part.n, float(self.intercept))])
             out[rows] = np.einsum("ij,ij->i", np.dot(z, self.scatter), z)
-            out[rows][self._rests_on_a_lone_row(z) | self._leaves_the_data(part)] = np.nan
+            is_unknown = self._rests_on_a_lone_row(z) | self._has_cancelled(out[rows], z)
+            out[rows][is_unknown | self._leaves_the_data(part)] = np.nan
         return out
 
     def _whitened(self, X: Matrix) -> Array:
@@ -134,13 +143,13 @@ class Sampling(NamedTuple):
         along = (excess / sizes) @ U[:, :rank] / singular[:rank]
         if self._rests_on_a_lone_row(directions[:rank]).any():
             return np.nan, rank
-        return f_statistic(along, self._covariance_of(directions[:rank])), rank
+        return f_statistic(along, self._covariance_of(directions[:rank]), self.least_variance), rank
 
 
-def f_statistic(excess: Array, covariance: Array) -> float:
+def f_statistic(excess: Array, covariance: Array, least_variance: float) -> float:
     """It is NaN unless every combination has a variance. Few clusters leave some without."""
     size = len(excess)
-    if size == 0 or not (covariance.diagonal() > 0).all():
+    if size == 0 or not (covariance.diagonal() > least_variance).all():
         return np.nan
     factor = factorise(np.ascontiguousarray(covariance), np.zeros(size), np.ones(size, bool))
     if factor is None or factor.error > QUICKLY_REFINABLE_ERROR:
