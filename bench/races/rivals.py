@@ -145,7 +145,7 @@ def adelie(job, tol):
             alpha=job.ratio,
             lmda_path=job.alphas,
             tol=tol,
-            irls_tol=tol,
+            irls_max_iters=100,
             early_exit=False,
             progress_bar=False,
             n_threads=threads,
@@ -170,7 +170,8 @@ def tuned_time(rival, job, to_beat):
         ),
         0.1,
     )
-    for tol in 10.0 ** -np.arange(2, 15):
+    # At a looser tolerance than its default, adelie's outer steps never settle.
+    for tol in 10.0 ** -np.arange(7 if job.logistic and rival is adelie else 2, 15):
         start = time.perf_counter()
         coefs = rival(job, tol)
         if (seconds := time.perf_counter() - start) > 1.5 * to_beat + 0.02:
@@ -214,7 +215,7 @@ def _elsewhere(python, job, to_beat):
         if sp.issparse(job.X):
             sp.save_npz(Path(folder, "X.npz"), job.X, compressed=False)
         command = [python, "-m", __name__, folder, str(to_beat)]
-        return float(subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout)
+        return float(subprocess.check_output(command, text=True).split()[-1])
 
 
 if __name__ == "__main__":

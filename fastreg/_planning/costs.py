@@ -148,6 +148,8 @@ NEWTON_REQUEST = 6e-5  # the Python around an evaluation that the kernel asks fo
 HESSIAN_REQUEST = 2e-4  # the same for a Hessian
 NEWTON_IN_A_KERNEL = 2e-4  # seconds of a pass, up to which that outweighs a second thread
 ALL_COLUMNS_OF_NEWTON = 100  # up to which a lasso needs no working set
+TRUNCATED_PASSES = 400  # what truncated Newton is expected to take,
+MOST_TRUNCATED_PASSES = 20_000  # and when it gives way if exact steps would cost even more
 MOST_COLUMNS_OF_A_HESSIAN = 1500  # past it, a factor on one thread costs more than it saves
 
 # Cross-validation.

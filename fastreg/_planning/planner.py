@@ -484,7 +484,33 @@ def plan_family(data: Profile, task: Task) -> Plan:
         return Plan((Route.NEWTON_WORKING_SET,), "most coefficients are zero")
     if _reuses_hessian(data, task):
         return Plan((Route.NEWTON_ON_GRAM,), "the Gram matrix is cheap to form")
+    if task.smooth and task.l2 and (plan := _plan_family_ridge(data, task)):
+        return plan
     return Plan((Route.NEWTON,), "each step has a quicker route than a Gram matrix")
+
+
+def _plan_family_ridge(data: Profile, task: Task) -> Plan | None:
+    """Where a Gram matrix of the columns is out of reach."""
+    passes = costs.direct_passes(data)
+    is_short = (
+        data.n <= costs.MOST_COLUMNS_OF_A_HESSIAN
+        and passes <= costs.TRUNCATED_PASSES * task.n_penalties
+    )
+    if data.wide and data.p > costs.TALL * data.n and is_short:
+        return Plan((Route.NEWTON_REDUCED,), "there are more columns than rows")
+    elimination = math.inf if data.wide else costs.elimination_passes(data)
+    if task.unpenalised or costs.NEWTON_STEPS * elimination < costs.TRUNCATED_PASSES:
+        return None
+    size = min(data.n, data.p)
+    direct = (
+        passes
+        or (min(data.gram_seconds, data.row_gram_seconds) + costs.cholesky(size))
+        / data.pass_seconds
+    )
+    most = min(costs.NEWTON_STEPS * min(direct, elimination), costs.MOST_TRUNCATED_PASSES)
+    return Plan(
+        (Route.NEWTON_TRUNCATED,), "exact steps would cost hundreds of passes", max_passes=int(most)
+    )
 
 
 def _reuses_hessian(data: Profile, task: Task) -> bool:

@@ -68,6 +68,8 @@ class Route(StrEnum):
     # Logistic and Poisson regression. `_solvers/glm` runs these.
     NEWTON = "Newton's method with a line search"
     NEWTON_ON_GRAM = "Newton's method on a reused Gram matrix"
+    NEWTON_REDUCED = "Newton's method after rotating the columns into the row space"
+    NEWTON_TRUNCATED = "Newton's method with truncated conjugate gradients"
     NEWTON_WORKING_SET = "Newton's method on a working set of columns"
 
     # Many fits in one call. `_api/many` runs these.
@@ -90,7 +92,7 @@ _FAMILIES = {
     "eigen": "COLUMN_EIGEN ROW_EIGEN REDUCED_EIGEN",
     "cd": "SMALL_CD SMALL_ACTIVE_SET FULL_GRAM ROUGH_GRAM WORKING_SET COVARIANCE_WORKING_SET "
     "SPARSE_GRAM CYCLIC_CD",
-    "newton": "NEWTON_ON_GRAM NEWTON_WORKING_SET",
+    "newton": "NEWTON_ON_GRAM NEWTON_WORKING_SET NEWTON_REDUCED NEWTON_TRUNCATED",
     "gd": "SMALL_FISTA FISTA FULL_BATCH",
     "sgd": "SMALL_SVRG SVRG LAZY_SVRG MINIBATCH LAZY_MINIBATCH SHRINKING_MINIBATCH",
 }

@@ -95,11 +95,16 @@ class Reduction:
         of_apart = np.broadcast_to(self._wide.data.rounding, len(centred.sd))[apart] * shrinkage
         return np.append(np.where(self.basis.is_doubtful, 1.0, tolerances.EPS), of_apart)
 
+    def coefficients(self, reduced: Array) -> Array:
+        """Those of the wide problem, for each row of reduced ones."""
+        apart = self._space.apart
+        coef = self.basis.coefficients(reduced[:, : self._size])
+        coef[:, apart] = reduced[:, self._size : self._size + len(apart)]
+        return coef
+
     def expand(self, solution: Solution, targets: Array) -> Solution:
         """Turn a solution of the reduced problem, with these targets, into one of the wide."""
-        apart = self._space.apart
-        coef = self.basis.coefficients(solution.coef[:, : self._size])
-        coef[:, apart] = solution.coef[:, self._size : self._size + len(apart)]
+        coef = self.coefficients(solution.coef)
         expanded = self._space.solution(coef, solution.loss + self._lost[targets], targets)
         expanded.status = solution.status
         if not self._penalised:

@@ -8,7 +8,7 @@ import numpy as np
 from fastreg._data.evaluation import Point
 from fastreg._kernels.penalty import Penalty, penalty_value
 from fastreg._planning import tolerances
-from fastreg._planning.planner import plan_family
+from fastreg._planning.planner import NEVER, plan_family
 from fastreg._planning.routes import Plan, Route
 from fastreg._runtime import memory
 from fastreg._runtime.progress import Progress
@@ -17,6 +17,8 @@ from fastreg._solvers.glm.descent import descend
 from fastreg._solvers.glm.model import Model
 from fastreg._solvers.glm.newton import by_planner, newton
 from fastreg._solvers.glm.path import Ending, NewtonPath
+from fastreg._solvers.glm.reduced import ReducedModel
+from fastreg._solvers.glm.truncated import truncated_newton
 from fastreg._solvers.paths import Grid
 from fastreg._solvers.penalty_ranges import NullModel
 from fastreg._solvers.problem import SolverOptions
@@ -34,6 +36,18 @@ def solve_model(model: Model, l1: float, l2: float, options: SolverOptions) -> S
     penalty = problem.penalty(l1, l2)
     start = model.start(options.init)
     route = plan.routes[0]
+    if route is Route.NEWTON_REDUCED:
+        reduced = ReducedModel(model)
+        return reduced.expand(solve_model(reduced.model, 0.0, l2, _AUTO)).ran(route, plan.reason)
+    if route is Route.NEWTON_TRUNCATED:
+        found = (
+            truncated_newton(model, penalty, start, plan.max_passes or NEVER)
+            if model.null.exists
+            else None
+        )
+        if found:
+            return found.ran(route, plan.reason)
+        return _by_auto(model, penalty, start).ran(Route.NEWTON, f"{route.value} gave up")
     if route in _QUICK and model.null.exists:
         engine = NewtonPath(model, plan, start, tolerances.NEWTON_SLACK, Ending())
         quick = engine.solve(np.array([l1]), np.array([l2]))
@@ -95,6 +109,18 @@ def solve_model_path(model: Model, grid: Grid, options: SolverOptions, ending: E
     plan = plan_family(problem.profile, task)
     count = int(np.count_nonzero(grid.l1 + grid.l2))
     parts = []
+    if plan.routes[0] is Route.NEWTON_REDUCED and count:
+        reduced = ReducedModel(model)
+        head = reduced.expand(
+            solve_model_path(
+                reduced.model, grid[:count], _AUTO, ending._replace(max_features=NEVER)
+            )
+        )
+        parts.append(
+            head.take(slice(1 if ending.max_features <= problem.data.p else None)).ran(
+                plan.routes[0], plan.reason
+            )
+        )
     if plan.routes[0] in _QUICK and count and model.null.exists:
         start = model.start(options.init)
         engine = NewtonPath(model, plan, start, tolerances.NEWTON_PATH_SLACK, ending)
@@ -124,16 +150,15 @@ def _one_by_one(
         for l1, l2 in zip(grid.l1[done:].tolist(), grid.l2[done:].tolist(), strict=True):
             if parts:
                 last = parts[-1]
-                if ending.is_met(int(np.count_nonzero(last.coef[-1])), last.loss[-1]):
+                is_over = ending.is_met(int(np.count_nonzero(last.coef[-1])), last.loss[-1])
+                if is_over or last.status[-1] == Status.SEPARATED:
                     break
                 start = Point.of(last.coef[-1], last.intercept[-1])
                 options = replace(options, init=(start,) * model.data.k)
             fit = solve_model(model, l1, l2, options)
-            is_separated = fit.status[0] == Status.SEPARATED
-            if not (is_separated and parts):
-                parts.append(fit)
-            if is_separated:
+            if parts and fit.status[0] == Status.SEPARATED:
                 break
+            parts.append(fit)
             progress.advance()
     return Solution.stack(parts)
 

@@ -67,9 +67,12 @@ class Model:
     @lazy
     def null(self) -> NullFit:
         """The fit of the intercept alone."""
-        parts = zip(*self.data.total(passes.responses, self.likelihood), strict=True)
-        y, offset, weights = map(_joined, parts)
-        return null_fit(self.likelihood, y, offset, weights, self.problem.intercept)
+        return null_fit(self.likelihood, *self.responses(), self.problem.intercept)
+
+    def responses(self) -> tuple[Array, Array, Array]:
+        """y, the offset and the weights, in memory. Either of the last two may be empty."""
+        y, offset, weights = zip(*self.data.total(passes.responses, self.likelihood), strict=True)
+        return _joined(y), _joined(offset), _joined(weights)
 
     def free_columns(self, penalty: Penalty) -> Array:
         """Whether each column varies and has no penalty."""
@@ -91,6 +94,13 @@ class Model:
     def point_of(self, solution: Solution) -> Point:
         coef = solution.coef[0]
         return Point.of(coef, solution.intercept[0] + dot(coef, self.centre))
+
+    def solution(self, state: State, n_iter: int) -> Solution:
+        points = state.point.packed[None]
+        loss = np.array([max(state.evaluation.loss, 0.0)])
+        solution = Solution.direct(points[:, :-1].copy(), self.intercepts(points), loss)
+        solution.n_iter[0] = n_iter
+        return solution
 
     def intercepts(self, points: Array) -> Array:
         return np.asarray(points[:, -1] - np.einsum("mj,j->m", points[:, :-1], self.centre))

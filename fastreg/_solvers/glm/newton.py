@@ -184,10 +184,7 @@ def _verdict(
 def _result(
     model: Model, state: State, inner: Solution | None, count: int, status: Status
 ) -> Solution:
-    points = state.point.packed[None]
-    loss = np.array([max(state.evaluation.loss, 0.0)])
-    solution = Solution.direct(points[:, :-1].copy(), model.intercepts(points), loss)
-    solution.n_iter[0] = count
+    solution = model.solution(state, count)
     solution.status[0] = status
     solution.steps = Route.NEWTON, *(inner.steps if inner else ())
     if inner:
