@@ -74,6 +74,19 @@ def with_categories(name, **options):
     return lambda X, y: call(name, missing="drop", **options)(X.astype(kinds), y)
 
 
+def family(function, name="binomial", **options):
+    def prepare(X, y):
+        signal = (y - y.mean()) / y.std()
+        outcomes = (
+            signal + np.sin(np.arange(len(y))) > 0
+            if name == "binomial"
+            else np.round(np.exp(signal))
+        )
+        return call(function, family=name, **options)(X, outcomes)
+
+    return prepare
+
+
 def baseline(name):
     return lambda X, y: partial(getattr(fastreg.baselines, name), X, y)
 
@@ -304,6 +317,15 @@ CASES = {
     "moments": Case(lambda X, y: lambda: fastreg.Moments().update(X, y).fit()),
     "predict": Case(lambda X, y: partial(fastreg.fit(X, y).predict, X)),
     "summary": Case(call("summary", robust=True)),
+    "logistic": Case(family("fit"), (SMALL, MEDIUM, LARGE), route="NEWTON_ON_GRAM"),
+    "logistic_by_qr": Case(family("fit", solver="qr"), (SMALL, MEDIUM), route="NEWTON"),
+    "logistic_wide": Case(family("fit", l2=0.01), WIDE, route="NEWTON_REDUCED"),
+    "logistic_sparse": Case(
+        family("fit", l2=0.01), ((2000, 2500), SPARSE[1]), "csr", "NEWTON_TRUNCATED"
+    ),
+    "logistic_path": Case(family("path"), WIDE, route="NEWTON_WORKING_SET"),
+    "logistic_cv": Case(family("cv"), (SMALL, MEDIUM)),
+    "poisson": Case(family("fit", "poisson", l2=0.01), (SMALL, MEDIUM, LARGE)),
     "small_frame": Case(call("fit"), (TINY, SMALL), "frame"),
     "dropped_rows": Case(numbers_of_table("fit"), PANEL, "table"),
     "clusters": Case(numbers_of_table("summary", cluster=["firm", "year"]), PANEL, "table"),

@@ -188,6 +188,21 @@ def test_a_large_sparse_support(family):
 
 
 @every_family
+@pytest.mark.parametrize(
+    "options", OPTIONS[:3] + OPTIONS[5:], ids=lambda options: "-".join(options)
+)
+def test_a_large_sparse_ridge(family, options):
+    rng = np.random.default_rng(0)
+    X = sp.random_array((2400, 2500), density=0.004, format="csr", rng=rng)
+    X = X @ sp.diags_array(np.r_[1e4, 1e-4, np.ones(2498)])
+    X = X[:, X.count_nonzero(axis=0) > 2]
+    y = rng.integers(0, 2 if family == "binomial" else 5, 2400)
+    options = filled_in(options, *X.shape)
+    fit = fastreg.fit(X, y, family=family, l2=1e-3, **options)
+    assert "truncated" in fit.route and violation(X, y, fit, **options) < 1e-8
+
+
+@every_family
 def test_categories_gaps_and_several_targets(family):
     X, y = outcomes(family, 3000, 2)
     frame = pd.DataFrame(X, columns=["a", "b"]).assign(c=pd.Categorical(np.arange(3000) % 30))
