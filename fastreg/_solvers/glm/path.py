@@ -13,11 +13,14 @@ from fastreg._data.evaluation import Models, Point
 from fastreg._kernels.active_set import OPTIMAL, REPORT, Limits
 from fastreg._planning import planner
 from fastreg._planning.routes import Plan, Route
+from fastreg._runtime import threads
 from fastreg._runtime.progress import Progress
+from fastreg._runtime.thread_limits import thread_count
 from fastreg._solvers.glm.gram_newton import GramNewton
 from fastreg._solvers.glm.model import Model
 from fastreg._solvers.glm.newton import by_planner, newton
-from fastreg._solvers.glm.sweeps import newton_by_sweeps
+from fastreg._solvers.glm.sweeps import sweeps_side_by_side
+from fastreg._solvers.lasso.anderson_cd import MOST_THREADS
 from fastreg._solvers.lasso.gram_active_set import Batch
 from fastreg._solvers.lasso.screen import Screen
 from fastreg._solvers.problem import SolverOptions
@@ -145,18 +148,18 @@ class NewtonPath:
         return np.vstack([points, inside.point_of(found).packed]), False
 
     def _by_sweeps(self, batch: Batch) -> tuple[Array, bool]:
-        inside = self._inside
-        recent = [point.packed for point in self._recent[-max(len(self._recent_l1), 1) :]]
-        points = np.empty((len(batch.l1), inside.data.p + 1))
-        for at, report in enumerate(batch.reports):
-            penalty = inside.problem.penalty(batch.l1[at], batch.l2[at])
-            start = Point(2 * recent[-1] - recent[0])
-            start.coef[start.coef * recent[-1][:-1] <= 0] = 0.0
-            np.clip(start.coef, penalty.low, penalty.high, out=start.coef)
-            if (found := newton_by_sweeps(inside, penalty, start, self._slack, report)) is None:
-                return points[:at], True
-            points[at] = found.packed
-            recent = [recent[-1] if at or self._recent_l1 else found.packed, found.packed]
-            if self._ending.is_met(report["support"], report["loss"]):
-                return points[: at + 1], False
+        """A sweep cannot be shared out, so each thread takes one of the next few penalties."""
+        known = [point.packed for point in self._recent[-max(len(self._recent_l1), 1) :]]
+        last, trend = known[-1], known[-1] - known[0]
+        points = np.empty((len(batch.l1), len(last)))
+        for rows in threads.slices(0, len(points), min(thread_count(), MOST_THREADS)):
+            found = sweeps_side_by_side(self._inside, last, trend, self._slack, batch, rows)
+            for at, point in enumerate(found, rows.start):
+                if point is None:
+                    return points[:at], True
+                points[at] = point.packed
+                if self._ending.is_met(batch.reports[at]["support"], batch.reports[at]["loss"]):
+                    return points[: at + 1], False
+                trend = point.packed - last if at or self._recent_l1 else trend
+                last = point.packed
         return points, False

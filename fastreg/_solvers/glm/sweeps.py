@@ -6,8 +6,10 @@ from fastreg._data.evaluation import Point
 from fastreg._kernels import optimality
 from fastreg._kernels.active_set import OPTIMAL, REPORT, Limits
 from fastreg._kernels.penalty import Penalty
-from fastreg._planning import planner
+from fastreg._planning import costs, planner
 from fastreg._planning.tolerances import EPS, NEWTON_ACCURACY
+from fastreg._runtime import threads
+from fastreg._runtime.thread_limits import serial
 from fastreg._solvers.glm.model import Model, State, WorkingProblem
 from fastreg._solvers.lasso.anderson_cd import AndersonCD
 from fastreg._solvers.lasso.gram_active_set import Batch
@@ -18,7 +20,28 @@ MOST_SWEEPS = 1000  # in a step
 MOST_STEPS = 30
 
 
-def newton_by_sweeps(
+def sweeps_side_by_side(
+    model: Model, last: Array, trend: Array, slack: float, batch: Batch, rows: slice
+) -> list[Point | None]:
+    """Those rows of the batch, each started further along the `trend` from the `last` point."""
+    found: list[Point | None] = [None] * (rows.stop - rows.start)
+
+    @np.errstate(all="ignore")
+    @serial()
+    def solve_some(first: int, stop: int) -> None:
+        for ahead in range(first, stop):
+            at = rows.start + ahead
+            penalty = model.problem.penalty(batch.l1[at], batch.l2[at])
+            start = Point(last + (ahead + 1) * trend)
+            start.coef[start.coef * last[:-1] <= 0] = 0.0
+            np.clip(start.coef, penalty.low, penalty.high, out=start.coef)
+            found[ahead] = _newton_by_sweeps(model, penalty, start, slack, batch.reports[at])
+
+    threads.run(solve_some, len(found), costs.TIME_SLICE, multiple=1)
+    return found
+
+
+def _newton_by_sweeps(
     model: Model, penalty: Penalty, start: Point, slack: float, report: np.void
 ) -> Point | None:
     """The solution at one penalty, or None if the steps do not reach it."""
