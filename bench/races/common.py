@@ -71,13 +71,14 @@ class Table:
     """Prints a Markdown table of fastreg in both layouts against a rival in its better one."""
 
     def __init__(self, title, forms=("by rows", "by columns")):
-        self.ratios = []
+        self.ratios, self.forms = [], forms
         print(f"\n### {title}\n\n| problem | rival | its ms | {' | '.join(forms)} |")
-        print("| --- | --- | --: | --: | --: |")
+        print("| --- | --- | --: |" + " --: |" * len(forms))
 
     def add(self, label, rival, theirs, ours):
         self.ratios.append([theirs / time for time in ours])
-        ratios = " | ".join(f"{ratio:.1f}×" for ratio in self.ratios[-1]) + " |" * (2 - len(ours))
+        ratios = " | ".join(f"{ratio:.1f}×" for ratio in self.ratios[-1])
+        ratios += " |" * (len(self.forms) - len(ours))
         print(f"| {label} | {rival} | {float(f'{theirs * 1e3:.3g}'):,g} | {ratios} |", flush=True)
 
     def race(self, label, X, ours, rivals, agree=None, prefers=None):
