@@ -216,8 +216,10 @@ def test_a_column_named_nan_matches_itself():
 
 
 def test_categories_are_not_read_as_numbers():
-    with pytest.raises((TypeError, ValueError), match=r"(?i)categor"):
-        fastreg.fit(pd.Categorical(np.arange(40) % 3), TARGET)
+    codes = np.arange(40) % 3
+    fit = fastreg.fit(pd.Categorical(codes), TARGET)
+    means = [TARGET[codes == level].mean() for level in range(3)]
+    assert_allclose(fit.predict(pd.Categorical([0, 1, 2])), means)
 
 
 def test_a_fit_is_not_taken_for_its_coefficients():
