@@ -205,8 +205,7 @@ class Source(ABC):
 
     def with_statistics(self, statistics: Statistics) -> Self:
         """The same data, whose statistics and Gram matrix are known already."""
-        other = self._derived()
-        other._remember(statistics)
+        other = self.with_means(statistics)
         other.gram_given = True
         return other
 

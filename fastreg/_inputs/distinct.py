@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from fastreg._data.kinds import library_of
+from fastreg._kernels.jit.aligned import round_up
 from fastreg._kernels.levels import recode
 from fastreg._kernels.many.ordering import number_distinct, split_text
 from fastreg._types import Array, frozen
@@ -38,7 +39,7 @@ def by_bytes(column: Array) -> tuple[Array, Array]:
     kind = column.dtype.kind
     keys = column.astype(float) + 0.0 if kind == "f" else column  # which turns -0.0 into 0.0
     if keys.itemsize % 8:
-        padded = -(-keys.itemsize // 8) * 8
+        padded = round_up(keys.itemsize, 8)
         keys = keys.astype({"S": f"S{padded}", "U": f"U{padded // 4}"}.get(kind, np.int64))
     words = np.ascontiguousarray(keys).view(np.uint64).reshape(len(keys), keys.itemsize // 8)
     codes = np.empty(len(keys), np.int32)
@@ -72,7 +73,7 @@ def _as_bytes(items: list[Any]) -> Array | None:
     except (TypeError, UnicodeError):
         return None
     ends = np.flatnonzero(joined == 0)
-    width = -(-int(np.diff(ends, prepend=-1).max()) // 8) * 8
+    width = round_up(int(np.diff(ends, prepend=-1).max()), 8)
     if len(ends) != len(items) or width > LONGEST_TEXT:
         return None
     rows = np.zeros((len(items), width), np.uint8)

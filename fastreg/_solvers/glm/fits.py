@@ -15,7 +15,7 @@ from fastreg._runtime.progress import Progress
 from fastreg._solvers.direct.unpenalised import Unpenalised
 from fastreg._solvers.glm.descent import descend
 from fastreg._solvers.glm.model import Model
-from fastreg._solvers.glm.newton import by_planner, newton
+from fastreg._solvers.glm.newton import newton
 from fastreg._solvers.glm.path import Ending, NewtonPath
 from fastreg._solvers.glm.reduced import ReducedModel
 from fastreg._solvers.glm.truncated import truncated_newton
@@ -39,38 +39,26 @@ def solve_model(model: Model, l1: float, l2: float, options: SolverOptions) -> S
     if route is Route.NEWTON_REDUCED:
         reduced = ReducedModel(model)
         return reduced.expand(solve_model(reduced.model, 0.0, l2, _AUTO)).ran(route, plan.reason)
-    if route is Route.NEWTON_TRUNCATED:
-        found = (
-            truncated_newton(model, penalty, start, plan.max_passes or NEVER)
-            if model.null.exists
-            else None
-        )
-        if found:
+    if route is Route.NEWTON_TRUNCATED or (route in _QUICK and model.null.exists):
+        if found := _by_a_quick_route(model, penalty, start, plan):
             return found.ran(route, plan.reason)
-        return _by_auto(model, penalty, start).ran(Route.NEWTON, f"{route.value} gave up")
-    if route in _QUICK and model.null.exists:
-        engine = NewtonPath(model, plan, start, tolerances.NEWTON_SLACK, Ending())
-        quick = engine.solve(np.array([l1]), np.array([l2]))
-        if len(quick.coef):
-            is_proven = not model.free_columns(penalty).any()
-            return (quick if is_proven else _confirmed(model, penalty, quick)).ran(
-                route, plan.reason
-            )
-        return _by_auto(model, penalty, start).ran(Route.NEWTON, f"{route.value} gave up")
+        return newton(model, penalty, start, _AUTO).ran(Route.NEWTON, f"{route.value} gave up")
     if route in _QUICK or (route is Route.NEWTON and not plan.finish):
-        solution = newton(model, penalty, start, options, by_planner(_of_steps(options)))
-        return solution.ran(Route.NEWTON, plan.reason)
+        return newton(model, penalty, start, options).ran(Route.NEWTON, plan.reason)
     return _by_iterations(model, penalty, plan, options)
 
 
-def _by_auto(model: Model, penalty: Penalty, start: Point) -> Solution:
-    return newton(model, penalty, start, _AUTO, by_planner(_AUTO))
-
-
-def _of_steps(options: SolverOptions) -> SolverOptions:
-    """The limit and the history are those of Newton's steps, and each is solved in full."""
-    solver = "auto" if isinstance(options.solver, Plan) else options.solver
-    return SolverOptions(solver, None if solver == "auto" else options.tol or None)
+def _by_a_quick_route(model: Model, penalty: Penalty, start: Point, plan: Plan) -> Solution | None:
+    """None if it gives up."""
+    if not model.null.exists:
+        return None
+    if plan.routes[0] is Route.NEWTON_TRUNCATED:
+        return truncated_newton(model, penalty, start, plan.max_passes or NEVER)
+    engine = NewtonPath(model, plan, start, tolerances.NEWTON_SLACK, Ending())
+    quick = engine.solve(np.array([penalty.l1]), np.array([penalty.l2]))
+    if len(quick.coef) == 0:
+        return None
+    return _confirmed(model, penalty, quick) if model.free_columns(penalty).any() else quick
 
 
 def _by_iterations(model: Model, penalty: Penalty, plan: Plan, options: SolverOptions) -> Solution:
@@ -85,9 +73,7 @@ def _by_iterations(model: Model, penalty: Penalty, plan: Plan, options: SolverOp
     if is_textbook:
         solution = descend(model, penalty, plan.routes[0], options, optimum)
     else:
-        solution = newton(
-            model, penalty, model.start(options.init), options, by_planner(_of_steps(options))
-        )
+        solution = newton(model, penalty, model.start(options.init), options)
     if optimum is not None and best.status[0] == Status.SEPARATED:
         solution.status[0] = Status.SEPARATED
     return solution.ran(plan.routes[0], plan.reason)
@@ -95,7 +81,7 @@ def _by_iterations(model: Model, penalty: Penalty, plan: Plan, options: SolverOp
 
 def _confirmed(model: Model, penalty: Penalty, quick: Solution) -> Solution:
     """An exact step proves that unpenalised columns have an optimum, and settles any dependence."""
-    exact = _by_auto(model, penalty, model.point_of(quick))
+    exact = newton(model, penalty, model.point_of(quick), _AUTO)
     exact.n_iter += quick.n_iter
     return exact
 

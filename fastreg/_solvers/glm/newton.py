@@ -9,9 +9,7 @@ since the means which the step predicts then satisfy the optimality conditions w
 Under *separation* there is none, and some rows keep moving by about one, each towards its own y.
 """
 
-from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 
 import numpy as np
 
@@ -20,10 +18,10 @@ from fastreg._data.statistics import OutOfRangeError
 from fastreg._kernels.full_batch import record
 from fastreg._kernels.penalty import Penalty
 from fastreg._planning import tolerances
-from fastreg._planning.routes import Route
+from fastreg._planning.routes import Plan, Route
 from fastreg._runtime.progress import Progress
 from fastreg._solvers.dispatch import solve
-from fastreg._solvers.glm.model import Model, State, Step, WorkingProblem
+from fastreg._solvers.glm.model import Model, State, Step
 from fastreg._solvers.glm.null_model import require_no_overflow
 from fastreg._solvers.iterative.driver import joined_trace, new_trace
 from fastreg._solvers.problem import SolverOptions
@@ -32,16 +30,6 @@ from fastreg._types import dot
 
 MAX_ITER = 200  # far from the answer, a step moves a linear predictor by only about one
 RUNNING = 0.01  # of its linear predictor: a separated row moves by more in each step
-
-# Solves a working problem at l1 and l2, from a point whose offset is the plain intercept.
-StepSolver = Callable[[WorkingProblem, float, float, Point], Solution]
-
-
-def by_planner(options: SolverOptions) -> StepSolver:
-    def solve_step(working: WorkingProblem, l1: float, l2: float, start: Point) -> Solution:
-        return solve(working.problem, l1, l2, replace(options, init=(start,)))
-
-    return solve_step
 
 
 class _SeparationWatch:
@@ -73,9 +61,7 @@ class _SeparationWatch:
         return bool(recent[-1] <= most)
 
 
-def newton(
-    model: Model, penalty: Penalty, start: Point, options: SolverOptions, solve_step: StepSolver
-) -> Solution:
+def newton(model: Model, penalty: Penalty, start: Point, options: SolverOptions) -> Solution:
     """`options` are those of the steps as a whole.
 
     A start may lie so far out that separated rows have no weight left, and a step overlooks them.
@@ -83,14 +69,14 @@ def newton(
     """
     if start.coef.any() and model.free_columns(penalty).any() and options.tol != 0:
         with suppress(OutOfRangeError):
-            solution, state = _take_steps(model, penalty, start, options, solve_step)
+            solution, state = _take_steps(model, penalty, start, options)
             if solution.converged[0]:
                 if _saw_every_direction(model, solution, state):
                     return solution
             elif solution.status[0] == Status.SEPARATED or options.max_iter is not None:
                 return solution
         start = model.start(None)
-    return _take_steps(model, penalty, start, options, solve_step)[0]
+    return _take_steps(model, penalty, start, options)[0]
 
 
 def _saw_every_direction(model: Model, solution: Solution, state: State) -> bool:
@@ -101,7 +87,7 @@ def _saw_every_direction(model: Model, solution: Solution, state: State) -> bool
 
 
 def _take_steps(
-    model: Model, penalty: Penalty, start: Point, options: SolverOptions, solve_step: StepSolver
+    model: Model, penalty: Penalty, start: Point, options: SolverOptions
 ) -> tuple[Solution, State]:
     limit = MAX_ITER if options.max_iter is None else options.max_iter
     fixed = options.tol == 0
@@ -115,7 +101,7 @@ def _take_steps(
         while progress.done < limit and (fixed or not is_over):
             traces.append(new_trace(options, 1, model.data.p))
             record(traces[-1], 0, penalty, state.point.packed, state.evaluation.for_kernel(), False)
-            step, inner = _step(model, penalty, state, solve_step)
+            step, inner = _step(model, penalty, state, options)
             progress.advance()
             verdict = _verdict(
                 model, penalty, state, step, options.tol, watch, progress.done == limit
@@ -143,14 +129,22 @@ def _first_state(model: Model, penalty: Penalty, start: Point) -> State:
 
 
 def _step(
-    model: Model, penalty: Penalty, state: State, solve_step: StepSolver
+    model: Model, penalty: Penalty, state: State, options: SolverOptions
 ) -> tuple[Step, Solution]:
     working = model.working_problem(state)
     scale = working.mean_variance
     here = state.point
     start = Point.of(here.coef, here.offset - dot(here.coef, model.centre))
-    inner = solve_step(working, penalty.l1 / scale, penalty.l2 / scale, start)
+    of_step = _options_of_a_step(options, start)
+    inner = solve(working.problem, penalty.l1 / scale, penalty.l2 / scale, of_step)
     return model.step_to(state, working, inner.coef[0], penalty), inner
+
+
+def _options_of_a_step(options: SolverOptions, start: Point) -> SolverOptions:
+    """The limit and the history are those of Newton's steps, and each is solved in full."""
+    solver = "auto" if isinstance(options.solver, Plan) else options.solver
+    tol = None if solver == "auto" else options.tol or None
+    return SolverOptions(solver, tol, init=(start,))
 
 
 def _verdict(

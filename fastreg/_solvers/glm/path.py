@@ -18,7 +18,7 @@ from fastreg._runtime.progress import Progress
 from fastreg._runtime.thread_limits import thread_count
 from fastreg._solvers.glm.gram_newton import GramNewton
 from fastreg._solvers.glm.model import Model
-from fastreg._solvers.glm.newton import by_planner, newton
+from fastreg._solvers.glm.newton import newton
 from fastreg._solvers.glm.sweeps import sweeps_side_by_side
 from fastreg._solvers.lasso.anderson_cd import MOST_THREADS
 from fastreg._solvers.lasso.gram_active_set import Batch
@@ -140,7 +140,7 @@ class NewtonPath:
         self._on_gram = None
         penalty = inside.problem.penalty(batch.l1[at], batch.l2[at])
         start = Point(points[-1]) if at else self._recent[-1]
-        found = newton(inside, penalty, start, SolverOptions(), by_planner(SolverOptions()))
+        found = newton(inside, penalty, start, SolverOptions())
         if not found.converged[0]:
             return points, True
         coef = found.coef[0]

@@ -11,7 +11,7 @@ from fastreg._planning.tolerances import EPS, NEWTON_ACCURACY
 from fastreg._runtime import threads
 from fastreg._runtime.thread_limits import serial
 from fastreg._solvers.glm.model import Model, State, WorkingProblem
-from fastreg._solvers.lasso.anderson_cd import AndersonCD
+from fastreg._solvers.lasso.anderson_cd import AndersonCD, kept_to_pattern
 from fastreg._solvers.lasso.gram_active_set import Batch
 from fastreg._types import Array
 
@@ -33,8 +33,7 @@ def sweeps_side_by_side(
             at = rows.start + ahead
             penalty = model.problem.penalty(batch.l1[at], batch.l2[at])
             start = Point(last + (ahead + 1) * trend)
-            start.coef[start.coef * last[:-1] <= 0] = 0.0
-            np.clip(start.coef, penalty.low, penalty.high, out=start.coef)
+            start.coef[:] = kept_to_pattern(start.coef, last[:-1], penalty)
             found[ahead] = _newton_by_sweeps(model, penalty, start, slack, batch.reports[at])
 
     threads.run(solve_some, len(found), costs.TIME_SLICE, multiple=1)

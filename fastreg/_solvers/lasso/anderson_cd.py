@@ -28,6 +28,11 @@ MOST_THREADS = 4  # each starts further from its answer than the one before
 STRICTEST = 1e-3  # the least change, in allowances, that is ever asked of a sweep
 
 
+def kept_to_pattern(ahead: Array, coef: Array, penalty: Penalty) -> Array:
+    """An extrapolation from `coef` holds only up to the kink at zero, and within the bounds."""
+    return np.clip(np.where(ahead * coef <= 0, 0.0, ahead), penalty.low, penalty.high)
+
+
 class AndersonCD:
     together = 1  # penalties that one thread solves at a time
 
@@ -66,9 +71,7 @@ class AndersonCD:
         def solve_some(start: int, stop: int) -> None:
             for rows in threads.slices(done + start, done + stop, self.together):
                 steps = np.arange(rows.start, rows.stop)[:, None] + 1 - done
-                ahead = coef + steps * trend
-                ahead[ahead * coef <= 0] = 0.0
-                np.clip(ahead, weights.low, weights.high, out=coefs[rows])
+                coefs[rows] = kept_to_pattern(coef + steps * trend, coef, weights)
                 some = Batch(batch.l1[rows], batch.l2[rows], batch.limits, reports[rows])
                 self._solve_together(weights, coefs[rows], some)
 
