@@ -324,6 +324,7 @@ CASES = {
         family("fit", l2=0.01), ((2000, 2500), SPARSE[1]), "csr", "NEWTON_TRUNCATED"
     ),
     "logistic_path": Case(family("path"), WIDE, route="NEWTON_WORKING_SET"),
+    "logistic_sparse_path": Case(family("path", min_ratio=0.1), ((900, 1500), SPARSE[1]), "csc"),
     "logistic_cv": Case(family("cv"), (SMALL, MEDIUM)),
     "poisson": Case(family("fit", "poisson", l2=0.01), (SMALL, MEDIUM, LARGE)),
     "small_frame": Case(call("fit"), (TINY, SMALL), "frame"),

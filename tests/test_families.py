@@ -18,6 +18,7 @@ from sklearn import linear_model
 
 import fastreg
 from fastreg import ConvergenceWarning, estimators
+from fastreg._planning import costs
 
 THEIRS = {"binomial": sm.families.Binomial, "poisson": sm.families.Poisson}
 MEANS = {"binomial": expit, "poisson": np.exp}
@@ -185,6 +186,41 @@ def test_a_large_sparse_support(family):
     y = np.random.default_rng(0).integers(0, 2 if family == "binomial" else 5, 900)
     path = fastreg.path(sp.csc_array(X), y, family=family, n_penalties=25, min_ratio=0.02)
     assert len(path[-1].support) > 300 and max(violation(X, y, fit) for fit in path) < 1e-6
+
+
+@every_family
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"intercept": False},
+        {"bounds": (-0.5, 2.0), "standardize": True},
+        {"weights": np.arange(600) % 3, "offset": np.sin(np.arange(600))},
+        {"penalty_weights": np.arange(1000) % 4 / 10 + 0.8, "l1_ratio": 0.7},
+    ],
+    ids=lambda options: "-".join(options),
+)
+def test_lanes_alone_settle_a_sparse_path(family, options):
+    X = problem(600, 1000, density=0.01)[0]
+    X[:, 0] += 1e3  # a full column, far from zero
+    X[:, 1] = X[:, 2]
+    X[:, 0] *= options.get("intercept", True)
+    y = np.random.default_rng(0).integers(0, 2 if family == "binomial" else 5, 600)
+    path = fastreg.path(
+        sp.csr_array(X), y, family=family, n_penalties=64, min_ratio=0.05, **options
+    )
+    assert max(violation(X, y, fit, **options) for fit in list(path)[::3]) < 1e-6
+    assert np.mean(path.n_iter[-16:] == 0) > 0.7  # no plain Newton step had to follow them
+
+
+@every_family
+def test_folds_side_by_side_equal_folds_in_turn(family, monkeypatch):
+    X, y = outcomes(family, 90, 130)
+    in_turn = fastreg.cv(X, y, family=family, n_penalties=8, min_ratio=0.1)
+    monkeypatch.setattr(costs, "SIDE_BY_SIDE_VALUES", (0, np.inf))
+    with fastreg.thread_limit(3):
+        at_once = fastreg.cv(X, y, family=family, n_penalties=8, min_ratio=0.1)
+    assert_allclose(at_once.fold_error, in_turn.fold_error, 1e-6)
 
 
 @every_family

@@ -15,9 +15,9 @@ from fastreg._inputs.folds import Folds
 from fastreg._inputs.grids import GridRequest
 from fastreg._inputs.options import as_penalty
 from fastreg._inputs.rows import Rows
-from fastreg._planning.planner import NEVER
-from fastreg._planning.routes import ValidationPlan
+from fastreg._planning.planner import NEVER, plan_family_validation
 from fastreg._planning.tolerances import SATURATED
+from fastreg._runtime.thread_limits import thread_count
 from fastreg._solvers.glm.fits import null_model_of, solve_model, solve_model_path
 from fastreg._solvers.glm.model import Model
 from fastreg._solvers.glm.path import Ending
@@ -79,7 +79,8 @@ def run_family_cv(
     models = models_of(problem, rows)
     problem = models[0].problem
     grid, solutions = _solve_path(models, options, request)
-    validator = _Validator(problem, folds, options, ValidationPlan(False, False), models=models)
+    plan = plan_family_validation(problem.profile, folds.count, thread_count())
+    validator = _Validator(problem, folds, options, plan, models=models)
     errors, fold_weights = validator.refit(grid)
     warn_of_worst(solutions + validator.stopped_short)
     path = build_path(problem, rows.layout, grid, solutions)

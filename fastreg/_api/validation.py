@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,8 @@ from fastreg._planning.planner import plan_validation
 from fastreg._planning.routes import ValidationPlan
 from fastreg._runtime import memory
 from fastreg._runtime.progress import Progress
-from fastreg._runtime.threads import slices
+from fastreg._runtime.thread_limits import thread_count
+from fastreg._runtime.threads import mapped, slices
 from fastreg._solvers.direct.spectral import Decomposition
 from fastreg._solvers.paths import Grid, PathSolver
 from fastreg._solvers.problem import Problem, SolverOptions
@@ -42,7 +44,9 @@ class Validator:
         """Plan the validation. If folds share moments, its problem has those of all rows."""
         task = problem.task(options, has_l1, True, n_penalties)
         partition = folds.labels is not None
-        plan = plan_validation(problem.profile, task, folds.count, partition, folds.leave_one_out)
+        plan = plan_validation(
+            problem.profile, task, folds.count, partition, folds.leave_one_out, thread_count()
+        )
         if not plan.shared_moments:
             return Validator(problem, folds, options, plan)
         assert folds.labels is not None
@@ -56,11 +60,13 @@ class Validator:
         """The errors, (folds, penalties, targets), and the weight of each fold."""
         errors = []
         weights = []
+        splits = self.splits()
+        width = thread_count() if self.plan.side_by_side else 1
         with Progress("cv", self.folds.count) as progress:
-            for train, test, weight in self.splits():
-                errors.append(self.held_out_errors(train, test, grid))
-                weights.append(weight)
-                progress.advance()
+            while some := list(islice(splits, width)):
+                errors += mapped(lambda split: self.held_out_errors(*split[:2], grid), some)
+                weights += [weight for _, _, weight in some]
+                progress.advance(len(some))
         if not errors:
             raise ValueError("folds hold out no row of positive weight.")
         return np.array(errors), np.array(weights)

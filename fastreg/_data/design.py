@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastreg._data.evaluation import Evaluation, Point
-from fastreg._data.matrix import Matrix
+from fastreg._data.matrix import Matrix, Stored
 from fastreg._kernels.coordinate import Columns
 from fastreg._planning.profile import WorkingSetProfile
 from fastreg._types import NONE, Array, Operator, dot, frozen, row_dots
@@ -120,6 +120,9 @@ class ColumnView:
         storage, leftover = self._X.by_column(self.centre, np.sqrt(self.weights))
         mean = leftover if len(leftover) else np.zeros(self._X.p)
         return Columns(storage, mean, variance, 1 / self.weight)
+
+    def unweighted(self) -> Stored:
+        return self._X.by_column(self.centre, NONE)
 
     def residual(self, coef: Array) -> Array:
         """As sweeps take it: times the root of each row's weight."""

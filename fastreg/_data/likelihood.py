@@ -45,6 +45,15 @@ class Moves:
         return Moves(*map(max, vars(self).values(), vars(other).values()))
 
 
+class AtPoints(NamedTuple):
+    """Each field has a row for each of several points."""
+
+    products: Array  # `(X - centre) @ coef`
+    residuals: Array  # weighted, as are the variances
+    variances: Array
+    loss: Array
+
+
 class Likelihood(NamedTuple):
     family: Family
     has_offset: bool
@@ -68,6 +77,18 @@ def working(
     response = likelihood.response(block, True, with_y)
     evaluation = block.X.evaluate(response, block.weights, centre, point)
     return Working(evaluation, [response.working_weights], [response.working_y])
+
+
+def at_points(block: "Block", likelihood: Likelihood, centre: Array, points: Array) -> AtPoints:
+    """For data that are one block."""
+    products = block.X.matmul(points[:, :-1], centre)
+    found = AtPoints(products, products.copy(), np.empty_like(products), np.empty(len(points)))
+    response = likelihood.response(block)
+    for at, level in enumerate(points[:, -1].tolist()):
+        own = response._replace(working_weights=found.variances[at])
+        _, deviance = residuals(own, block.weights, (0, block.X.n), level, found.residuals[at])
+        found.loss[at] = deviance / block.weight()
+    return found
 
 
 def responses(block: "Block", likelihood: Likelihood) -> list[tuple[Array, Array, Array]]:

@@ -117,21 +117,29 @@ def _factor_serves(s: ActiveSet, factored_l2: float, l2: float) -> bool:
 
 
 @helper
-def refresh(s: ActiveSet, penalty: Penalty) -> float:
-    """Recompute the correlations, and return the objective less the loss of the empty model."""
+def subtract_product(s: ActiveSet, vector: Array) -> int:
+    """`correlation -= gram @ vector`. List the vector's non-zeros as candidates, and count them."""
     support = s.candidates
     count = 0
     for j in range(len(s.coef)):
-        s.correlation[j] = s.xy[j]
         support[count] = j
-        count += s.coef[j] != 0
+        count += vector[j] != 0
     for a in range(0, count, 4):
         at = four_from(a, count)
         four = support[at[0]], support[at[1]], support[at[2]], support[at[3]]
-        subtract_four(s.gram, four, s.coef, count - a, len(s.coef), s.correlation)
+        subtract_four(s.gram, four, vector, count - a, len(s.coef), s.correlation)
+    return count
+
+
+@helper
+def refresh(s: ActiveSet, penalty: Penalty) -> float:
+    """Recompute the correlations, and return the objective less the loss of the empty model."""
+    for j in range(len(s.coef)):
+        s.correlation[j] = s.xy[j]
+    count = subtract_product(s, s.coef)
     objective = 0.0
     for a in range(count):
-        j = support[a]
+        j = s.candidates[a]
         objective += cost(penalty, j, s.coef[j]) - explained(s.coef[j], s.xy[j], s.correlation[j])
     return objective
 

@@ -126,15 +126,20 @@ def _solve_model(n: Newton, s: ActiveSet, penalty: Penalty, report: np.void) -> 
     """Leave the model's minimum in `s.coef`. The intercept is eliminated by centring."""
     size = len(n.mean)
     mean_residual = n.pace["intercept"] * n.evaluations[CURRENT, size]
+    if n.pace["curvature"] == 0:  # the Hessian is new
+        active_set.refresh(s, penalty)
+    # The active set keeps `xy - correlation = H @ s.coef`, which spares a product with H.
+    away = s.scratch[active_set.RESIDUAL]
     for j in range(size):
-        s.xy[j] = n.evaluations[CURRENT, j] - n.mean[j] * mean_residual
+        s.xy[j] -= s.correlation[j]
+        s.correlation[j] = n.evaluations[CURRENT, j] - n.mean[j] * mean_residual
+        away[j] = s.coef[j] - n.points[CURRENT, j]
+    active_set.subtract_product(s, away)
     for j in range(size):
-        if n.points[CURRENT, j]:
-            row_add(s.gram, j, size, n.points[CURRENT, j], s.xy, j + 1)
+        s.xy[j] += s.correlation[j]
     s.state["lowest"] = np.inf
     s.state["idle"] = 0
     report["iterations"] = 0
-    active_set.refresh(s, penalty)
     active_set.iterate(s, penalty, penalty.l2, MOST_STEPS * size, np.inf, report)
     if n.pace["curvature"] == 0:
         n.pace["curvature"] = active_set.least_curvature(s)

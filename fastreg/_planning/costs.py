@@ -83,6 +83,10 @@ LEAST_GROWTH = 24  # columns, which keeps a small problem to a few rounds
 PENALTIES_PER_PASS = 16
 PENALTIES_PER_CHUNKED_PASS = 25
 
+# Folds run side by side between these sizes of X. Below, Python's lock would hold the threads up.
+SIDE_BY_SIDE_VALUES = 600_000, 30_000_000
+COPIES_OF_A_FOLD = 4  # its rows, a working set, and that set's Gram matrix and factor
+
 # A working set is expected to take these many passes.
 PASSES_OF_ONE_LASSO = 12
 PASSES_OF_A_ROUGH_GRAM = 2  # that correct a lasso on a float32 Gram matrix
@@ -147,6 +151,7 @@ RESPONSE = 3e-9  # the exponential and logarithm of one row
 NEWTON_REQUEST = 6e-5  # the Python around an evaluation that the kernel asks for
 HESSIAN_REQUEST = 2e-4  # the same for a Hessian
 NEWTON_IN_A_KERNEL = 2e-4  # seconds of a pass, up to which that outweighs a second thread
+LARGE_NEWTON_SET = 300  # columns, from which Hessians cost more than the checks between rounds
 ALL_COLUMNS_OF_NEWTON = 100  # up to which a lasso needs no working set
 TRUNCATED_PASSES = 400  # what truncated Newton is expected to take,
 MOST_TRUNCATED_PASSES = 20_000  # and when it gives way if exact steps would cost even more

@@ -450,7 +450,7 @@ def _path_forms_gram(data: Profile, task: Task, n_fits: int) -> bool:
 
 
 def plan_validation(
-    data: Profile, task: Task, n_folds: int, partition: bool, leave_one_out: bool
+    data: Profile, task: Task, n_folds: int, partition: bool, leave_one_out: bool, threads: int
 ) -> ValidationPlan:
     """`partition` says that each row is held out once, and trained on in every other fold."""
     # With `standardize`, the penalty would change with the row that is left out.
@@ -461,7 +461,21 @@ def plan_validation(
     values = n_folds * (data.p + costs.FOLD_MOMENTS_OVERHEAD) ** 2
     possible = partition and data.p < data.n and values < costs.FOLD_MOMENTS_VALUES
     shared = possible and _path_forms_gram(data, task, task.n_penalties * n_folds)
-    return ValidationPlan(closed_form=False, shared_moments=shared)
+    is_serial = task.l1 and not (shared or data.sparse)  # sparse sweeps already use the threads
+    apart = is_serial and _refits_side_by_side(data, n_folds, threads)
+    return ValidationPlan(closed_form=False, shared_moments=shared, side_by_side=apart)
+
+
+def plan_family_validation(data: Profile, n_folds: int, threads: int) -> ValidationPlan:
+    return ValidationPlan(False, False, _refits_side_by_side(data, n_folds, threads))
+
+
+def _refits_side_by_side(data: Profile, n_folds: int, threads: int) -> bool:
+    """Much of a lasso path runs on one thread, so folds share the cores better than passes do."""
+    least, most = costs.SIDE_BY_SIDE_VALUES
+    is_moderate = data.in_memory and least <= data.stored <= most
+    has_room = is_moderate and data.fits(costs.COPIES_OF_A_FOLD * threads * data.stored)
+    return has_room and threads <= 2 * n_folds
 
 
 # Logistic and Poisson regression.
@@ -524,6 +538,12 @@ def _reuses_hessian(data: Profile, task: Task) -> bool:
 def newton_loops_in_a_kernel(data: Profile) -> bool:
     seconds = data.n * (costs.READ * data.p / 2 + costs.RESPONSE)
     return data.in_memory and seconds <= costs.NEWTON_IN_A_KERNEL
+
+
+def penalties_per_newton_round(data: Profile, size: int) -> int:
+    """A Hessian costs the square of the set's `size`, and a shorter round needs fewer columns."""
+    is_dear = data.in_memory and not data.sparse and size > costs.LARGE_NEWTON_SET
+    return penalties_per_round(data, Route.WORKING_SET) // (1 + is_dear)
 
 
 def takes_rough_hessian(data: Profile) -> bool:
@@ -611,11 +631,15 @@ def prefers_sweeps(data: Profile, columns: WorkingSetProfile) -> bool:
     return columns.size > wide and (large_support or columns.size > costs.DENSE_SWEEPS_FROM)
 
 
-def sweeps_in_lanes(data: Profile, columns: WorkingSetProfile, penalties: int, l2: bool) -> bool:
+def fills_lanes(data: Profile, penalties: int) -> bool:
     """Whether to sweep several penalties at once. Their residuals must stay in cache."""
+    return data.sparse and data.n <= costs.MOST_ROWS_IN_LANES and penalties >= costs.LANES_FROM
+
+
+def sweeps_in_lanes(data: Profile, columns: WorkingSetProfile, penalties: int, l2: bool) -> bool:
+    """The same for squared error, where lanes would rule out semismooth Newton."""
     needs_newton = l2 and sweeps_before_newton(data, columns) < NEVER
-    is_short = columns.n <= costs.MOST_ROWS_IN_LANES
-    return data.sparse and is_short and penalties >= costs.LANES_FROM and not needs_newton
+    return fills_lanes(data, penalties) and not needs_newton
 
 
 def sweeps_before_newton(data: Profile, columns: WorkingSetProfile) -> int:

@@ -121,3 +121,4 @@ class ValidationPlan(NamedTuple):
 
     closed_form: bool  # from the decomposition that solves the path
     shared_moments: bool  # by refits from the moments of each fold, which one pass collects
+    side_by_side: bool = False  # whether each thread refits a fold of its own

@@ -2,18 +2,21 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
 from itertools import starmap
 from operator import iadd
 from typing import TypeVar
 
+import numpy as np
+
 from fastreg._planning.costs import TIME_SLICE, WORTH_THREADS
 from fastreg._runtime import memory, workers
 from fastreg._runtime.contention import ledger
-from fastreg._runtime.thread_limits import thread_count
+from fastreg._runtime.thread_limits import capped_blas, serial, thread_count
 from fastreg._types import Range
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
@@ -69,6 +72,20 @@ def _side_by_side(task: Callable[[int, int], Result], ranges: list[Range]) -> li
     results = [own, *(result() for result in awaited)]
     ledger.note(alone - (time.perf_counter() - started))
     return results
+
+
+def mapped(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """Apply a long function to the items side by side, each on a single thread."""
+    if len(items) == 1:
+        return [function(items[0])]
+
+    @np.errstate(all="ignore")  # a worker does not inherit the caller's
+    @serial()
+    def some(start: int, stop: int) -> list[Result]:
+        return [function(item) for item in items[start:stop]]
+
+    with capped_blas(one_thread=True):
+        return total(some, len(items), TIME_SLICE, multiple=1)
 
 
 def total(

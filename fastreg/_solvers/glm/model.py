@@ -13,7 +13,7 @@ import numpy as np
 
 from fastreg._data import likelihood as passes
 from fastreg._data.evaluation import Evaluation, Point
-from fastreg._data.likelihood import Likelihood, Moves
+from fastreg._data.likelihood import AtPoints, Likelihood, Moves
 from fastreg._data.source import Source
 from fastreg._kernels.penalty import Penalty, penalty_value
 from fastreg._lazy import lazy
@@ -117,6 +117,9 @@ class Model:
         found = self.data.total(passes.working, self.likelihood, self.centre, point, with_y)
         evaluation = found.evaluation / self.data.weight
         return State(point, evaluation, _joined(found.weights), _joined(found.y))
+
+    def at_points(self, points: Array) -> AtPoints:
+        return self.data.total(passes.at_points, self.likelihood, self.centre, points)
 
     def moves(self, point: Point, step: Point) -> Moves:
         return self.data.total(passes.moves, self.likelihood, self.centre, point, step)

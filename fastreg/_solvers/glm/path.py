@@ -11,6 +11,7 @@ import numpy as np
 
 from fastreg._data.evaluation import Models, Point
 from fastreg._kernels.active_set import OPTIMAL, REPORT, Limits
+from fastreg._kernels.jit.simd import LANES
 from fastreg._planning import planner
 from fastreg._planning.routes import Plan, Route
 from fastreg._runtime import threads
@@ -19,7 +20,7 @@ from fastreg._runtime.thread_limits import thread_count
 from fastreg._solvers.glm.gram_newton import GramNewton
 from fastreg._solvers.glm.model import Model
 from fastreg._solvers.glm.newton import newton
-from fastreg._solvers.glm.sweeps import sweeps_side_by_side
+from fastreg._solvers.glm.sweeps import solve_by_sweeps
 from fastreg._solvers.lasso.anderson_cd import MOST_THREADS
 from fastreg._solvers.lasso.gram_active_set import Batch
 from fastreg._solvers.lasso.screen import Screen
@@ -64,13 +65,12 @@ class NewtonPath:
         coef = np.zeros((len(l1), model.data.p))
         intercept = np.zeros(len(l1))
         reports = np.zeros(len(l1), REPORT)
-        size = planner.penalties_per_round(model.problem.profile, Route.WORKING_SET)
-        size = size if self._screen else len(l1)
         done = 0
         is_over = False
         with Progress("path" if len(l1) > 1 else "newton", len(l1)) as progress:
             while done < len(l1) and not is_over:
-                rows = slice(done, done + size)
+                size = planner.penalties_per_newton_round(model.problem.profile, len(self._columns))
+                rows = slice(done, done + size if self._screen else None)
                 limits = Limits(planner.NEVER, self._ending.max_features)
                 points, is_over = self._round(Batch(l1[rows], l2[rows], limits, reports[rows]))
                 reached = slice(done, done + len(points))
@@ -148,12 +148,15 @@ class NewtonPath:
         return np.vstack([points, inside.point_of(found).packed]), False
 
     def _by_sweeps(self, batch: Batch) -> tuple[Array, bool]:
-        """A sweep cannot be shared out, so each thread takes one of the next few penalties."""
         known = [point.packed for point in self._recent[-max(len(self._recent_l1), 1) :]]
         last, trend = known[-1], known[-1] - known[0]
         points = np.empty((len(batch.l1), len(last)))
-        for rows in threads.slices(0, len(points), min(thread_count(), MOST_THREADS)):
-            found = sweeps_side_by_side(self._inside, last, trend, self._slack, batch, rows)
+        in_lanes = planner.fills_lanes(self._inside.problem.profile, len(points))
+        width = LANES if in_lanes else min(thread_count(), MOST_THREADS)
+        for rows in threads.slices(0, len(points), width):
+            found = solve_by_sweeps(
+                self._inside, last, trend, self._slack, batch.on(rows), in_lanes
+            )
             for at, point in enumerate(found, rows.start):
                 if point is None:
                     return points[:at], True

@@ -6,10 +6,10 @@ from fastreg._data.evaluation import Point
 from fastreg._kernels import optimality
 from fastreg._kernels.active_set import OPTIMAL, REPORT, Limits
 from fastreg._kernels.penalty import Penalty
-from fastreg._planning import costs, planner
-from fastreg._planning.tolerances import EPS, NEWTON_ACCURACY
+from fastreg._planning import planner
+from fastreg._planning.tolerances import EPS, NEWTON_ACCURACY, TINY
 from fastreg._runtime import threads
-from fastreg._runtime.thread_limits import serial
+from fastreg._solvers.glm.lanes import NewtonInLanes
 from fastreg._solvers.glm.model import Model, State, WorkingProblem
 from fastreg._solvers.lasso.anderson_cd import AndersonCD, kept_to_pattern
 from fastreg._solvers.lasso.gram_active_set import Batch
@@ -20,24 +20,24 @@ MOST_SWEEPS = 1000  # in a step
 MOST_STEPS = 30
 
 
-def sweeps_side_by_side(
-    model: Model, last: Array, trend: Array, slack: float, batch: Batch, rows: slice
+def solve_by_sweeps(
+    model: Model, last: Array, trend: Array, slack: float, batch: Batch, in_lanes: bool
 ) -> list[Point | None]:
-    """Those rows of the batch, each started further along the `trend` from the `last` point."""
-    found: list[Point | None] = [None] * (rows.stop - rows.start)
+    """A few penalties at once, each started further along the `trend` from the `last` point.
 
-    @np.errstate(all="ignore")
-    @serial()
-    def solve_some(first: int, stop: int) -> None:
-        for ahead in range(first, stop):
-            at = rows.start + ahead
-            penalty = model.problem.penalty(batch.l1[at], batch.l2[at])
-            start = Point(last + (ahead + 1) * trend)
-            start.coef[:] = kept_to_pattern(start.coef, last[:-1], penalty)
-            found[ahead] = _newton_by_sweeps(model, penalty, start, slack, batch.reports[at])
+    A sweep cannot be shared out, so each lane of a vector, or else each thread, takes a penalty.
+    """
+    starts = last + np.arange(1, len(batch.l1) + 1)[:, None] * trend
+    starts[:, :-1] = kept_to_pattern(starts[:, :-1], last[:-1], model.problem.penalty_shape)
+    if in_lanes:
+        scales = _scales(model, batch.l1.min())
+        starts = NewtonInLanes(model, batch.l1, batch.l2).refine(starts, scales, slack / 2)
 
-    threads.run(solve_some, len(found), costs.TIME_SLICE, multiple=1)
-    return found
+    def solve_one(at: int) -> Point | None:
+        penalty = model.problem.penalty(batch.l1[at], batch.l2[at])
+        return _newton_by_sweeps(model, penalty, Point(starts[at]), slack, batch.reports[at])
+
+    return threads.mapped(solve_one, range(len(starts)))
 
 
 def _newton_by_sweeps(
@@ -69,9 +69,13 @@ def _violation(model: Model, penalty: Penalty, state: State) -> float:
     residuals = optimality.kkt_residuals(penalty, state.point.coef, evaluation.correlation, sd)
     of_intercept = abs(evaluation.mean_residual) * model.problem.intercept - 64 * EPS
     largest = np.maximum(np.abs(residuals), of_intercept * (np.abs(model.centre) + sd))
-    unthresholded = NEWTON_ACCURACY**0.5 * model.null.mean_variance * sd
-    scales = penalty.l1 / 2 * penalty.l1_weights + unthresholded
-    return float(np.max(largest / scales, where=sd > 0, initial=0.0))
+    return float(np.max(largest / _scales(model, penalty.l1), where=sd > 0, initial=0.0))
+
+
+def _scales(model: Model, l1: float) -> Array:
+    """What each column's KKT residual is measured against: its threshold, if it has one."""
+    unthresholded = NEWTON_ACCURACY**0.5 * model.null.mean_variance * model.problem.centred.sd
+    return l1 / 2 * model.problem.penalty_shape.l1_weights + unthresholded + TINY
 
 
 def _sweep(

@@ -72,8 +72,7 @@ class AndersonCD:
             for rows in threads.slices(done + start, done + stop, self.together):
                 steps = np.arange(rows.start, rows.stop)[:, None] + 1 - done
                 coefs[rows] = kept_to_pattern(coef + steps * trend, coef, weights)
-                some = Batch(batch.l1[rows], batch.l2[rows], batch.limits, reports[rows])
-                self._solve_together(weights, coefs[rows], some)
+                self._solve_together(weights, coefs[rows], batch.on(rows))
 
         while done < len(coefs):
             count = min(width, len(coefs) - done)

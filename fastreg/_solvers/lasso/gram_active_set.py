@@ -25,6 +25,9 @@ class Batch(NamedTuple):
     limits: Limits
     reports: Array  # an `active_set.REPORT` for each, which the solver fills
 
+    def on(self, rows: slice) -> "Batch":
+        return Batch(self.l1[rows], self.l2[rows], self.limits, self.reports[rows])
+
 
 class GramActiveSet:
     """The state of the kernel, which keeps its Cholesky factor as the working set grows."""

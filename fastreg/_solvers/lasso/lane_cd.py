@@ -7,9 +7,7 @@ answers than they would in turn, which costs far fewer sweeps than the lanes sav
 import numpy as np
 
 from fastreg._kernels.active_set import EXHAUSTED
-from fastreg._kernels.coordinate import DEPTH
-from fastreg._kernels.coordinate_lanes import Lanes, settle
-from fastreg._kernels.jit.aligned import lane_zeros
+from fastreg._kernels.coordinate_lanes import empty_lanes, settle
 from fastreg._kernels.jit.simd import LANES
 from fastreg._kernels.penalty import Penalty
 from fastreg._runtime.thread_limits import serial
@@ -29,7 +27,7 @@ class LaneCD(AndersonCD):
         reports["outcome"] = EXHAUSTED
         reports["curvature"] = 1.0
         y = self._view.residual(np.zeros(p))
-        lanes = Lanes(*map(lane_zeros, [(2,), (p,), (len(y),), (len(y),), (DEPTH + 1, p)]))
+        lanes = empty_lanes(len(y), p)
         taken = np.minimum(np.arange(LANES), count - 1)  # spare lanes repeat the last penalty
         lanes.penalties[:] = batch.l1[taken], batch.l2[taken]
         lanes.coef[:] = coefs[taken].T
@@ -40,7 +38,8 @@ class LaneCD(AndersonCD):
             left = batch.limits.max_iter - int(reports["iterations"][pending].max())
             stop = small_enough, max(min(self._sweeps_at_once, left), 0)
             change_weights = self._change_weights(strictest, lanes.coef[:, -1].copy())
-            done = settle(self._columns, weights, y, lanes, change_weights, stop)
+            lanes.residual[:] = y[:, None]
+            done = settle(self._columns, weights, lanes, change_weights, stop)
             reports["iterations"][pending] += done
             coefs[pending] = lanes.coef.T[pending]
             pending = [
