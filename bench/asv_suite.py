@@ -1,7 +1,6 @@
 """The asv suite: time and peak memory for each case, then ratios, accuracy and first calls."""
 
 import tempfile
-import timeit
 import tracemalloc
 
 import numpy as np
@@ -9,6 +8,7 @@ import numpy as np
 import fastreg
 
 from .cases import CASES, label, prepared
+from .races.common import side_by_side
 
 
 def _suite(name):
@@ -41,7 +41,7 @@ globals().update({name: _suite(name) for name in CASES})
 
 def track_time_over_numpy_solve(size):
     calls = prepared("least_squares", size), prepared("numpy_solve", size)
-    ours, theirs = (min(timeit.repeat(call, number=1, repeat=25)) for call in calls)
+    ours, theirs = side_by_side(calls)
     return ours / theirs
 
 

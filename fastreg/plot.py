@@ -1,13 +1,15 @@
 """Pictures of results. Each function takes and returns a matplotlib ``Axes``."""
 
 from collections.abc import Iterable, Sequence
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 from scipy.special import stdtrit
 
 from fastreg import _checks as checks
-from fastreg._compare.report import Record, problem_label
+from fastreg._compare.records import Record, job_label, settings_label
+from fastreg._compare.saved import upgraded
 from fastreg._data.convert import real_array
 from fastreg._export import column_names
 from fastreg._inputs.categories import dummy_names
@@ -23,12 +25,22 @@ try:
     import matplotlib.pyplot as plt
     from matplotlib.axes import Axes
     from matplotlib.dates import ConciseDateFormatter
+    from matplotlib.lines import Line2D
 except ImportError as error:
     raise ImportError("fastreg.plot needs matplotlib: pip install matplotlib") from error
 
 __all__ = ["coefficients", "cv", "history", "path", "predictions", "rolling", "throughput"]
 
 _NAMED_LINES = 10  # as many as there are distinct colours
+_PANELS_ACROSS = 3
+_MARKERS = "os^Dv*"
+_LIMIT_STYLE: dict[str, Any] = {
+    "color": "0.6",
+    "linewidth": 4,
+    "alpha": 0.5,
+    "marker": "_",
+    "markersize": 12,
+}
 
 
 def _axes(ax: Axes | None, **labels: Any) -> Axes:
@@ -347,41 +359,94 @@ def _time_axis(fits: Fits, rows: Array) -> tuple[Array, str]:
 
 
 def throughput(records: Iterable[Record], ax: Axes | None = None) -> Axes:
-    """Plot each solver's throughput against the size of X, and cross out wrong answers.
+    """Plot each solver's throughput against the rows of X, in a panel for each column count.
+
+    A grey line is the machine's limit. Error bars are the times' intervals, and a cross marks a
+    wrong answer.
 
     Parameters
     ----------
     records : Comparison
-        From `fastreg.compare`, or read back from its JSON.
+        From `fastreg.compare` or `Comparison.load`, or a list read back from its JSON.
     ax : Axes, optional
+        Several panels share its place in its figure.
 
     Returns
     -------
     Axes
+        The first panel. Its ``figure`` holds them all.
     """
-    timed = sorted((r for r in records if r["seconds"]), key=lambda r: r["rows"] * r["columns"])
-    ax = _axes(
-        ax,
-        xlabel="size of X (rows × columns)",
-        ylabel="GB of X solved a second",
-        xscale="log",
-        yscale="log",
-    )
-    varied = len({problem_label(record) for record in timed}) > 1
-    series = dict[str, list[Record]]()
-    for record in timed:
-        series.setdefault(record["solver"] + f" ({problem_label(record)})" * varied, []).append(
-            record
-        )
-    lines = []
-    for name, group in series.items():
-        points = np.array(
-            [(r["rows"] * r["columns"], r["gb_per_second"], r["correct"]) for r in group]
-        )
-        lines += ax.plot(
-            *points.T[:2], "o--" if name.startswith(("numpy", "sklearn")) else "o-", markersize=4
-        )
-        ax.plot(*points[points[:, 2] == 0].T[:2], "kx", markersize=9)
-    ax.grid(alpha=0.3)
-    _legend(ax, lines, series, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
-    return ax
+    timed = [upgraded(record) for record in records if record["seconds"]]
+    if not timed:
+        raise ValueError("These records hold no times to plot.")
+    panels: dict[str, list[Record]] = {}
+    for record in sorted(timed, key=lambda r: (job_label(r), r["columns"], r["rows"])):
+        columns = f"{record['columns']:,} column{'s' * (record['columns'] > 1)}"
+        panels.setdefault(f"{job_label(record)}, {columns}", []).append(record)
+    is_varied = any(len(set(map(settings_label, own))) > 1 for own in panels.values())
+    styles = _solver_styles(timed, is_varied)
+    axes = _panels(ax, len(panels))
+    for panel, (title, own) in zip(axes, panels.items(), strict=True):
+        panel.set(xlabel="rows", xscale="log", yscale="log")
+        panel.set_title(title, fontsize="medium")
+        panel.grid(alpha=0.3)
+        _draw_throughput(panel, own, styles, is_varied)
+    for panel in axes[::_PANELS_ACROSS]:
+        panel.set_ylabel("GB of X solved a second")
+    keys = {name: Line2D([], [], **style) for name, style in styles.items()}
+    if any(record["limit_seconds"] for record in timed):
+        keys["this machine's limit"] = Line2D([], [], **_LIMIT_STYLE)
+    rightmost = axes[:_PANELS_ACROSS][-1]
+    beside = {"loc": "upper left", "bbox_to_anchor": (1.02, 1), "frameon": False}
+    _legend(rightmost, list(keys.values()), keys, **beside)
+    return axes[0]
+
+
+def _panels(ax: Axes | None, count: int) -> list[Axes]:
+    """Panels that share their axes, in the place of `ax` or in a new figure."""
+    across = min(count, _PANELS_ACROSS)
+    down = -(-count // across)
+    size = 2.5 + 3.5 * across, 0.5 + 3.5 * down
+    ax = ax or plt.subplots(figsize=size, layout="constrained")[1]
+    if count == 1:
+        return [ax]
+    if (place := ax.get_subplotspec()) is None:
+        raise ValueError("These records need several panels, so ax must be a subplot.")
+    grid = place.subgridspec(down, across)
+    ax.set_subplotspec(grid[0])
+    return [ax, *(ax.figure.add_subplot(grid[at], sharex=ax, sharey=ax) for at in range(1, count))]
+
+
+def _series_name(record: Record, is_varied: bool) -> str:
+    return str(record["solver"]) + f" ({settings_label(record)})" * is_varied
+
+
+def _solver_styles(records: list[Record], is_varied: bool) -> dict[str, dict[str, Any]]:
+    """A colour for each solver, and a marker for each setting. Other libraries are dashed."""
+    solvers = list(dict.fromkeys(record["solver"] for record in records))
+    settings = list(dict.fromkeys(settings_label(record) * is_varied for record in records))
+    return {
+        _series_name(record, is_varied): {
+            "color": f"C{solvers.index(record['solver'])}",
+            "marker": _MARKERS[settings.index(settings_label(record) * is_varied) % len(_MARKERS)],
+            "markersize": 4,
+            "linestyle": "-" if record["library"] == "fastreg" else "--",
+            "linewidth": 2.5 if record["entry"] == "auto" else 1.2,
+        }
+        for record in records
+    }
+
+
+def _draw_throughput(ax: Axes, records: list[Record], styles: Any, is_varied: bool) -> None:
+    for name, style in styles.items():
+        if own := [record for record in records if _series_name(record, is_varied) == name]:
+            fields = "rows", "gb_per_second", "margin", "correct"
+            rows, rate, margin, correct = np.array([[r[f] or 0 for f in fields] for r in own]).T
+            ax.plot(rows, rate, **style)
+            ax.vlines(rows, rate / (1 + margin), rate * (1 + margin), style["color"], linewidth=1)
+            ax.plot(rows[correct == 0], rate[correct == 0], "kx", markersize=9)
+    limits: dict[int, float] = {}
+    for record in filter(itemgetter("share_of_limit"), records):
+        limit = record["gb_per_second"] / record["share_of_limit"]
+        limits[record["rows"]] = max(limit, limits.get(record["rows"], 0.0))
+    ax.plot(list(limits), list(limits.values()), **_LIMIT_STYLE)

@@ -4,6 +4,7 @@ As a script, this redraws the tutorial's pictures: python tests/test_docs.py
 """
 
 import doctest
+import inspect
 import re
 from contextlib import chdir
 from pathlib import Path
@@ -43,9 +44,8 @@ def test_links(page):
 
 def test_docstrings():
     assert all(getattr(fastreg, name).__doc__ for name in fastreg.__all__)
-    many = fastreg._api.many.fit_many, fastreg._api.many.rolling
-    for module in (*many, fastreg._api.fit, fastreg.streaming, fastreg._runtime.thread_limits):
-        failed, tried = doctest.testmod(module)
+    for name in ("fit", "fit_many", "rolling", "Moments", "thread_limit"):
+        failed, tried = doctest.testmod(inspect.getmodule(getattr(fastreg, name)))
         assert tried and not failed
 
 

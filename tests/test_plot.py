@@ -1,3 +1,6 @@
+import json
+from pathlib import Path
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -72,3 +75,17 @@ def test_rolling(ax):
     ]:
         with pytest.raises(ValueError, match=message):
             plot.rolling(fits, ax, **given)
+
+
+def test_throughput_has_a_panel_for_each_column_count():
+    shapes = ["90x2", "30x4", "30x2", "90x4"]
+    results = fastreg.compare(shapes=shapes, solvers={"_$a$": "auto"}, rounds=1, time_limit=1e6)
+    for ax in (None, plt.subplots()[1]):
+        panels = plot.throughput(results, ax).figure.axes
+        assert [panel.get_title()[-9:] for panel in panels] == ["2 columns", "4 columns"]
+        ours, _, limit = panels[0].lines
+        assert list(ours.get_xdata()) == list(limit.get_xdata()) == [30, 90]
+        assert list(ours.get_ydata()) == [results[at]["gb_per_second"] for at in (2, 0)]
+        assert panels[1].get_legend().get_texts()[0].get_text() == "_$a$"
+    old = json.loads(Path(__file__).with_name("stored_format_1_comparison.json").read_text())
+    assert plot.throughput(old).get_title() == "ridge, 4 columns"

@@ -59,7 +59,7 @@ def test_after_a_fork():
 
 @pytest.mark.skipif((os.cpu_count() or 1) < 2, reason="needs two processors")
 def test_the_cpu_quota_and_the_limit_of_numba():
-    count = "print(fastreg._runtime.thread_limits.thread_count())"
+    count = "from fastreg._runtime.thread_limits import thread_count; print(thread_count())"
     # joblib reads a container's quota, and takes this variable as one.
     assert run(count, LOKY_MAX_CPU_COUNT="1") == "1"
     assert run(f"import numba; numba.set_num_threads(1); {count}") == "1"
@@ -92,6 +92,7 @@ def test_numba_may_rename_its_internal_classes(tmp_path):
         del caching.FunctionCache, codegen.JITCodeLibrary
     """
     code = f"""
+        from fastreg import loss_and_gradient
         caching.FunctionCache, codegen.JITCodeLibrary = hidden  # Numba itself still needs them
         {GRADIENT}
         print([name for name in sys.modules if "jit.numba_" in name])

@@ -199,7 +199,7 @@ def quickest_rival(job, fit, limit):
         return None  # neither rival has these
     for tol in 10.0 ** -np.arange(2, 13):
         found = []
-        seconds = fastest(lambda tol=tol, found=found: found.append(job.rival(tol)), 0.03, pause=0)
+        seconds = fastest(lambda tol=tol, found=found: found.append(job.rival(tol)), 0.03)
         if seconds > limit:
             return None
         if job.is_as_good(found[-1], fit):
@@ -211,7 +211,7 @@ def flags(job, usual, rivals):
     """Our time, and why it is flagged, if it is. `usual` is the time of the job as it was."""
     with job.setting():
         fit = job.ours()
-        seconds = fastest(job.ours, 0.03, pause=0.03)
+        seconds = fastest(job.ours, 0.03)
         for is_last_try in (False, True):  # a suspect gets a longer and quieter turn
             rival = quickest_rival(job, fit, seconds) if rivals else None
             reasons = [f"{seconds / usual:.1f} times as long"] * (seconds > MOST_RATIO * usual)

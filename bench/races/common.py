@@ -10,28 +10,36 @@ from pathlib import Path
 import numpy as np
 import scipy.sparse as sp
 
-PAUSE = 0.15  # seconds; OpenBLAS's threads spin after a call, and would slow the next contestant
+from ..harness import timing
+
+TURN_SECONDS = 0.12
+FINISHED = {}  # by its title, the rows of each table: a problem, its rival and the ratios
 
 
-def fastest(call, seconds=0.12, pause=PAUSE):
-    """The best time of as many calls as fit in `seconds`, and at least one."""
-    time.sleep(pause)
-    best, end = np.inf, time.perf_counter() + seconds
-    while best == np.inf or time.perf_counter() < end:
-        start = time.perf_counter()
-        call()
-        best = min(best, time.perf_counter() - start)
-    return best
+def fastest(call, seconds=TURN_SECONDS):
+    """The best time of one turn."""
+    return min(timing.turn(call, seconds))
 
 
 def side_by_side(calls, rounds=3):
     """The best time of each call, taking turns so that a slow spell hits them all."""
-    times = [np.inf] * len(calls)
-    for turn in range(rounds):
-        for at, call in enumerate(calls):
-            if turn < 1 or times[at] < 2:
-                times[at] = min(times[at], fastest(call))
-    return times
+    turns = [partial(fastest, call) for call in calls]
+    return list(map(min, timing.take_turns(turns, rounds, budget=2, least=1)))
+
+
+def loosest(solve, is_accurate, digits, patience=np.inf):
+    """The loosest tolerance, 10**-digits, whose result is accurate; that result; and its time.
+
+    The time is infinite if there is none, or once a solve takes more than `patience` seconds.
+    """
+    for tol in 10.0 ** -np.array(digits):
+        start = time.perf_counter()
+        result = solve(tol)
+        if (seconds := time.perf_counter() - start) > patience:
+            break
+        if is_accurate(result):
+            return tol, result, seconds
+    return None, None, np.inf
 
 
 def layouts(X):
@@ -72,11 +80,13 @@ class Table:
 
     def __init__(self, title, forms=("by rows", "by columns")):
         self.ratios, self.forms = [], forms
+        self.rows = FINISHED[title] = []
         print(f"\n### {title}\n\n| problem | rival | its ms | {' | '.join(forms)} |")
         print("| --- | --- | --: |" + " --: |" * len(forms))
 
     def add(self, label, rival, theirs, ours):
         self.ratios.append([theirs / time for time in ours])
+        self.rows.append([label, rival, *(round(ratio, 2) for ratio in self.ratios[-1])])
         ratios = " | ".join(f"{ratio:.1f}×" for ratio in self.ratios[-1])
         ratios += " |" * (len(self.forms) - len(ours))
         print(f"| {label} | {rival} | {float(f'{theirs * 1e3:.3g}'):,g} | {ratios} |", flush=True)
@@ -122,20 +132,24 @@ def close_to(want, tolerance, part=lambda fit: fit.coef):
     return agree
 
 
-def main(description, *races):
-    """Run the races named on the command line, or all."""
-    from fastreg._compare.report import machine
-
-    by_name = {race.__name__: race for race in races}
+def parse_options(description, races):
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("races", nargs="*", metavar="RACE", help=", ".join(by_name))
+    parser.add_argument("races", nargs="*", metavar="RACE", help=", ".join(races))
     parser.add_argument("--data", default="data", help="a folder of the public data sets")
     parser.add_argument("--adelie", metavar="PYTHON", help="an interpreter that has adelie")
     parser.add_argument("--rscript", default="Rscript", help="an Rscript that has fixest")
     parser.add_argument(
         "--skip", nargs="+", default=[], metavar="RIVAL", help="lasso libraries to leave out"
     )
-    options = parser.parse_args()
+    return parser.parse_args()
+
+
+def main(description, *races):
+    """Run the races named on the command line, or all."""
+    from fastreg._compare.machine import description as machine
+
+    by_name = {race.__name__: race for race in races}
+    options = parse_options(description, by_name)
     print(machine())
     for name in options.races or by_name:
         by_name[name](options)

@@ -29,7 +29,7 @@ def two_products(X, y, coef):
 
 
 def gradient(options):
-    for race, X, y in each_shape("loss_and_gradient"):
+    for race, X, y in each_shape("Loss and gradient"):
         operands = {"y": y, "coef": np.ones(X.shape[1])}
         agree = close_to(two_products(X, **operands)[1], 1e-10, lambda result: result[1])
         race(
@@ -63,13 +63,14 @@ def race_epochs(race, X, y, plain):
     race(ours, {f"SGDRegressor (our loss is {share:.2f} of its)": partial(rival.fit, y=y)})
 
 
-EPOCHS = {"with a given step": True, "untuned, with variance reduction": False}
-
-
 def epochs(options):
-    for title, plain in EPOCHS.items():
-        for problem in each_shape(f"Three shuffled epochs, {title}"):
-            race_epochs(*problem, plain)
+    for problem in each_shape("Three shuffled epochs"):
+        race_epochs(*problem, plain=True)
+
+
+def untuned_epochs(options):
+    for problem in each_shape("Three untuned epochs, with variance reduction"):
+        race_epochs(*problem, plain=False)
 
 
 def sweeps(options):
@@ -105,4 +106,4 @@ def textbook(options):
 
 
 if __name__ == "__main__":
-    main(__doc__, gradient, steps, epochs, sweeps, textbook)
+    main(__doc__, gradient, steps, epochs, untuned_epochs, sweeps, textbook)

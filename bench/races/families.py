@@ -4,7 +4,6 @@ A rival runs at the loosest tolerance that leaves its objective within 1e-6 of t
 from the optimum. Columns are scaled to unit variance.
 """
 
-import time
 import warnings
 from functools import partial
 
@@ -14,7 +13,7 @@ from scipy.special import expit
 
 import fastreg
 
-from .common import Table, layouts, main, side_by_side
+from .common import Table, layouts, loosest, main, side_by_side
 from .lasso import data_sets
 from .rivals import ACCURACY, Job, fastest_rival, glmnet
 
@@ -60,31 +59,31 @@ def rival_models(family, l2, X):
     return models
 
 
-def loosest(make, X, y, fit, to_beat):
+def tuned(make, X, y, fit, to_beat):
     """A model that is accurate enough and its time, or infinity once it is clearly too slow."""
     null = fit.loss / (1 - fit.score(X, y))
-    for tol in 10.0 ** -np.arange(1, 10):
-        start, model = time.perf_counter(), make(tol).fit(X, y)
-        if (seconds := time.perf_counter() - start) > 2 * to_beat + 0.05:
-            break
+
+    def is_accurate(model):
         given = {"l2": fit.l2, "family": fit.family, "offset": np.ravel(model.intercept_)[0]}
         objective = fastreg.loss_and_gradient(X, y, np.ravel(model.coef_), **given)[0]
         assert objective > fit.objective - 1e-10 * null
-        if objective - fit.objective < ACCURACY * null:
-            return model, seconds
-    return None, np.inf
+        return objective - fit.objective < ACCURACY * null
+
+    return loosest(lambda tol: make(tol).fit(X, y), is_accurate, range(1, 10), 2 * to_beat + 0.05)[
+        1:
+    ]
 
 
 def fits(options):
     warnings.filterwarnings("ignore", module="sklearn|glum")
     jobs = [("binomial", 0.0, TALL), ("binomial", L2, ALL), ("poisson", L2, ["diamonds", "tall"])]
-    with Table("One fit, plain or ridge") as table:
+    with Table("One logistic or Poisson fit") as table:
         for family, l2, names in jobs:
             for label, X, y in outcomes(names, options, family):
                 ours = partial(fastreg.fit, y=y, family=family, l2=l2)
                 fit, rivals, best = ours(X), {}, np.inf
                 for name, make in rival_models(family, l2, X).items():
-                    model, seconds = loosest(make, layouts(X)[0], y, fit, best)
+                    model, seconds = tuned(make, layouts(X)[0], y, fit, best)
                     best = min(best, seconds)
                     rivals |= {name: partial(model.fit, y=y)} if model else {}
                 table.race(f"{label}, {family}, {'ridge' if l2 else 'plain'}", X, ours, rivals)
@@ -116,11 +115,11 @@ def validation(options):
         for label, X, y in outcomes(ALL, options):
             l1, job = path_job(X, y)
             job.X = sp.csc_matrix(X) if sp.issparse(X) else np.asfortranarray(X)
-            tols = 10.0 ** -np.arange(5, 15)
-            tol = next(tol for tol in tols if job.excess(glmnet(job, tol)) <= ACCURACY)
+            tol = loosest(partial(glmnet, job), job.is_met_by, range(5, 15))[0]
             settings = {"standardize": False, "tol": tol, "max_iter": 10**7, "scoring": "log_loss"}
             rival = LogitNet(lambda_path=l1 / 2, n_splits=5, n_jobs=-1, **settings)
             calls = [partial(fastreg.cv, form, y, family="binomial", l1=l1) for form in layouts(X)]
+            fastreg.cv(layouts(X)[0], y, family="binomial", l1=l1[:20], folds=2)  # compiles
             *ours, theirs = side_by_side([*calls, partial(rival.fit, job.X, y)], rounds=1)
             table.add(label, "glmnet", theirs, ours)
 

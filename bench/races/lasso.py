@@ -82,7 +82,7 @@ def lasso_cv(options):
     from sklearn.linear_model import LassoCV
 
     warnings.filterwarnings("ignore", module="sklearn")
-    with Table("Five-fold lasso, against scikit-learn at its default tolerance") as table:
+    with Table("Five-fold lasso") as table:
         for label, X, y in data_sets(DENSE, options):
             l1 = fastreg.path(X, y).l1
             rival = LassoCV(alphas=l1 / 2, cv=5, n_jobs=-1)

@@ -7,7 +7,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 import warnings
 from dataclasses import dataclass
 from functools import partial
@@ -18,7 +17,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.special import expit
 
-from .common import fastest
+from .common import loosest, side_by_side
 
 ACCURACY = 1e-6  # of var(y), in the objective at every penalty
 
@@ -32,6 +31,9 @@ class Job:
     weights: object
     optimum: np.ndarray
     logistic: bool = False
+
+    def is_met_by(self, coefs):
+        return len(coefs) == len(self.alphas) and self.excess(coefs) <= ACCURACY
 
     def excess(self, coefs):
         penalty = 2 * self.ratio * np.abs(coefs).sum(1) + (1 - self.ratio) * (coefs**2).sum(1)
@@ -171,17 +173,11 @@ def tuned_time(rival, job, to_beat):
         0.1,
     )
     # At a looser tolerance than its default, adelie's outer steps never settle.
-    for tol in 10.0 ** -np.arange(7 if job.logistic and rival is adelie else 2, 15):
-        start = time.perf_counter()
-        coefs = rival(job, tol)
-        if (seconds := time.perf_counter() - start) > 1.5 * to_beat + 0.02:
-            break
-        if len(coefs) == len(job.alphas) and job.excess(coefs) <= ACCURACY:
-            return min(
-                seconds,
-                *(fastest(partial(rival, job, tol)) for _ in range(3 if seconds < 1 else 1)),
-            )
-    return np.inf
+    digits = range(7 if job.logistic and rival is adelie else 2, 15)
+    tol, _, seconds = loosest(partial(rival, job), job.is_met_by, digits, 1.5 * to_beat + 0.02)
+    if tol is None:
+        return np.inf
+    return min(seconds, *side_by_side([partial(rival, job, tol)], rounds=3 if seconds < 1 else 1))
 
 
 def _attempt(rival, job, to_beat):

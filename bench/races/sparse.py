@@ -1,6 +1,5 @@
 """Sparse data against other libraries, at equal accuracy: python -m bench.races.sparse"""
 
-import time
 from functools import partial
 
 import numpy as np
@@ -8,8 +7,8 @@ from sklearn.linear_model import Ridge
 
 import fastreg
 
-from .common import Table, main
-from .descent import EPOCHS, race_epochs
+from .common import Table, loosest, main
+from .descent import race_epochs
 from .lasso import SPARSE, against_rivals, data_sets
 
 L2, ACCURACY = 0.01, 1e-8
@@ -20,12 +19,13 @@ def paths(options):
 
 
 def loosest_ridge(X, y, solver, optimum):
-    for tol in 10.0 ** -np.arange(2, 14):
-        start, model = time.perf_counter(), Ridge(L2 * len(y), solver=solver, tol=tol).fit(X, y)
+    def is_accurate(model):
         objective = np.mean((model.predict(X) - y) ** 2) + L2 * model.coef_ @ model.coef_
-        if objective - optimum < ACCURACY * y.var():
-            return time.perf_counter() - start, solver, model
-    return np.inf, solver, None
+        return objective - optimum < ACCURACY * y.var()
+
+    make = partial(Ridge, L2 * len(y), solver=solver)
+    _, model, seconds = loosest(lambda tol: make(tol=tol).fit(X, y), is_accurate, range(2, 14))
+    return seconds, solver, model
 
 
 def ridge(options):
@@ -45,12 +45,15 @@ def ridge(options):
                 )
 
 
-def epochs(options):
-    for title, plain in EPOCHS.items():
-        with Table(f"Three sparse epochs, {title}") as table:
-            for label, X, y in data_sets(SPARSE, options, scaled=False):
-                race_epochs(partial(table.race, label, X), X, y, plain)
+def epochs(options, title="Three sparse epochs", plain=True):
+    with Table(title) as table:
+        for label, X, y in data_sets(SPARSE, options, scaled=False):
+            race_epochs(partial(table.race, label, X), X, y, plain)
+
+
+def untuned_epochs(options):
+    epochs(options, "Three untuned sparse epochs, with variance reduction", plain=False)
 
 
 if __name__ == "__main__":
-    main(__doc__, paths, ridge, epochs)
+    main(__doc__, paths, ridge, epochs, untuned_epochs)

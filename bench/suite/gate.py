@@ -12,10 +12,12 @@ import re
 import subprocess
 import sys
 import tarfile
-import time
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from statistics import median
+
+from ..harness import timing
 
 ROOT = Path(__file__).parents[2]
 TURNS = (5, 5, 5, 21, 21, 21, 21)  # for each case, in each round
@@ -32,12 +34,7 @@ def serve():
         try:
             if line != current:
                 current, run = line, prepared(*line.split())
-            times, end = [], time.perf_counter() + TURN_SECONDS
-            while not times or time.perf_counter() < end:
-                start = time.perf_counter()
-                run()
-                times.append(time.perf_counter() - start)
-            print(min(times), flush=True)
+            print(min(timing.turn(run, TURN_SECONDS)), flush=True)
         except Exception as error:
             current = None
             print("failed", repr(error), flush=True)
@@ -87,27 +84,44 @@ def ratio(old, new, pair, turns):
             errors.get(new, errors.get(old)),
         )
         return float("inf") if new in errors else None
-    return median(new.time(pair) / old.time(pair) for _ in range(turns))
+    samples = timing.take_turns([partial(new.time, pair), partial(old.time, pair)], turns)
+    return timing.Estimate.of_ratio(*samples).median
 
 
-def regressions(base_folder, pairs, factor):
+def all_ratios(base_folder, pairs, factor):
+    """For each case that the base can run, its ratio in each round."""
     ratios = {pair: [] for pair in pairs}
     for done, turns in enumerate(TURNS):
         if done >= FULL_ROUNDS:
             pairs = [pair for pair in pairs if median(ratios[pair]) > factor**0.5]
         if not pairs:
             break
-        print(f"-- round {done + 1}: {len(pairs)} cases", flush=True)
+        print(f"-- round {done + 1}: {len(pairs)} cases", file=sys.stderr)
         with ExitStack() as stack:
             old, new = Version(base_folder, stack), Version(ROOT, stack)
             for pair in pairs:
                 if value := ratio(old, new, pair, turns):
                     ratios[pair].append(value)
         pairs = [pair for pair in pairs if ratios[pair]]
-    medians = {pair: median(values) for pair, values in ratios.items() if values}
-    for pair, value in medians.items():
-        print(f"{value:5.2f}", *pair)
-    return [pair for pair, value in medians.items() if value > factor]
+    return {pair: values for pair, values in ratios.items() if values}
+
+
+def report(ratios, factor):
+    """Print the slowdowns, then the rest, each from the worst down. Say whether there are any."""
+    worst_first = sorted(ratios, key=lambda pair: -median(ratios[pair]))
+    slower = [pair for pair in worst_first if median(ratios[pair]) > factor]
+    sections = {
+        f"Slower than the base by over {factor - 1:.0%}": slower,
+        "The other cases": worst_first[len(slower) :],
+    }
+    for title, pairs in sections.items():
+        print(f"\n{title}: {len(pairs) or 'none'}")
+        if pairs:
+            print(f"{'new/old':>8}  {'rounds':^12}  case")
+        for pair in pairs:
+            own = ratios[pair]
+            print(f"{median(own):8.2f}  {min(own):4.2f} to {max(own):4.2f} ", *pair)
+    return bool(slower)
 
 
 def checked_out(revision):
@@ -141,11 +155,8 @@ def main():
         for pair in PAIRS
         if re.search(options.only, pair[0]) and not pair[0].startswith("numpy")
     ]
-    slower = regressions(checked_out(options.base), pairs, options.factor)
-    print(
-        "Slower than the base: " + ", ".join(map(" ".join, slower)) if slower else "No regression."
-    )
-    return 1 if slower else 0
+    ratios = all_ratios(checked_out(options.base), pairs, options.factor)
+    return int(report(ratios, options.factor))
 
 
 if __name__ == "__main__":

@@ -1,9 +1,9 @@
-"""Make the problems, run the contestants, and put their times in proportion."""
+"""`fastreg.compare`: check its options, make each task, and race on it."""
 
-import re
+import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
-from itertools import product
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,152 +11,112 @@ from numpy.typing import ArrayLike, DTypeLike
 from threadpoolctl import threadpool_limits
 
 from fastreg import _checks as checks
-from fastreg._compare.contestants import KNOWN, Contestant, Task, line_up, yardsticks
-from fastreg._compare.measure import Judge, measure
-from fastreg._compare.report import Comparison, Record
-from fastreg._data.convert import real_array, require_rows
-from fastreg._data.kinds import is_sparse
-from fastreg._data.on_disk import LazyRows
-from fastreg._inputs.labels import require_same_rows
-from fastreg._inputs.tables import read_features
-from fastreg._planning.solver_settings import SolverObject
-from fastreg._runtime import memory
+from fastreg._compare import machine, problems
+from fastreg._compare.comparison import Comparison
+from fastreg._compare.contestants import line_up
+from fastreg._compare.problems import several
+from fastreg._compare.race import Race
+from fastreg._compare.records import Record
+from fastreg._compare.task import Task
+from fastreg._inputs.families import as_family
 from fastreg._runtime.progress import Progress, requested
-from fastreg._runtime.thread_limits import thread_count, thread_limit
-from fastreg._types import Data
+from fastreg._runtime.thread_limits import thread_limit
+from fastreg._types import Data, FamilyName, Penalties
 
-Entrant = str | SolverObject | Callable[..., ArrayLike]
+Shape = str | Sequence[int]
+Entrant = str | Callable[..., ArrayLike] | object  # or a solver object, or an estimator
 
-SHAPES = [(100, 5), (1000, 10), (5000, 20), (20_000, 30), (100_000, 40), (100_000, 80)]
-_MEASURED = (
-    "seconds spread rows_per_second gb_per_second speedup baseline error correct passes "
-    "seconds_per_pass compile_seconds"
-)
+SHAPES = [(rows, columns) for columns in (10, 80) for rows in (300, 5000, 100_000)]
+ACCURACY, TIME_LIMIT, ROUNDS = 1e-4, 4.0, 9
 
 
-def parse_shape(shape: Any) -> tuple[int, int]:
-    sizes = re.split("[xX×]", shape.replace(",", "")) if isinstance(shape, str) else shape
-    try:
-        n, p = (int(float(size)) for size in sizes)
-    except (TypeError, ValueError, OverflowError):
-        n = p = 0
-    if min(n, p) < 1:
-        raise ValueError(
-            f"A shape is rows x columns, such as 5000x20 or (5000, 20), not {shape!r}."
-        )
-    return n, p
+@dataclass
+class Request:
+    """The options of `compare`, which stand for one race or for a sweep of them."""
 
+    X: Any = None
+    y: Any = None
+    shapes: Any = None
+    solvers: Any = None
+    l1: Any = 0
+    l2: Any = 0
+    family: FamilyName = "gaussian"
+    targets: int | None = None
+    dtype: Any = None
+    layout: Any = None
+    density: float | None = None
+    threads: Any = None
 
-def _generate(n: int, p: int, density: float | None) -> tuple[Any, Any]:
-    memory.require(3 * n * p * (density or 1), f"A {n:,} x {p:,} problem", "Use a smaller shape.")
-    rng = np.random.default_rng(0)
-    if density is None:
-        X = rng.standard_normal((n, p))
-        X[:, 1:] += 0.5 * X[:, :-1]
-        X += rng.uniform(-0.2, 0.2, p)
-    else:
-        from scipy.sparse import random_array
-
-        X = random_array(
-            (n, p), density=density, format="csr", rng=rng, data_sampler=rng.standard_normal
-        )
-    signal = X @ (rng.standard_normal(p) * (np.arange(p) < 50))
-    return X, signal + signal.std() / 3 * rng.standard_normal(n)
-
-
-def _given(X: Any, y: Any) -> tuple[Any, Any]:
-    require_same_rows(X=X, y=y)
-    X, y = read_features(X).values, real_array(y, "y")
-    X = X[:] if isinstance(X, LazyRows) else X  # the other contestants need it in memory
-    X = X if is_sparse(X) else real_array(X, "X")
-    if X.shape[1] == 0:
-        raise ValueError("compare fits no intercept, so X needs at least one column.")
-    require_rows(X.shape, y.shape, None)
-    if y.ndim != 1:
-        raise ValueError(f"compare takes one target, but y has shape {y.shape}.")
-    return X, y
-
-
-def _several(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, list | tuple) else [value]
-
-
-def _variants(X: Any, y: Any, dtype: Any, layout: Any) -> Iterator[tuple[Any, Any]]:
-    for kind, order in product(_several(dtype), _several(layout)):
-        if order not in (None, "C", "F"):
-            raise ValueError(
-                f'layout must be "C" or "F", which mean CSR and CSC if sparse, not {order!r}.'
-            )
-        if is_sparse(X):
-            arranged = X.asformat({"C": "csr", "F": "csc", None: None}[order]).astype(
-                kind or X.dtype, copy=False
-            )
+    def __post_init__(self) -> None:
+        generates = any(option is not None for option in (self.shapes, self.density, self.targets))
+        if (self.X is None) != (self.y is None) or (self.X is not None and generates):
+            raise ValueError("Give both X and y, or else shapes, density and targets to generate.")
+        if self.density is not None and not 0 < self.density <= 1:
+            raise ValueError(f"density must be above 0 and at most 1, but it is {self.density}.")
+        as_family(self.family)
+        self.targets = checks.optional_count(self.targets, "targets", least=1)
+        self.threads = [checks.optional_count(n, "threads", least=1) for n in several(self.threads)]
+        if self.X is None:
+            self.shapes = problems.parse_shapes(SHAPES if self.shapes is None else self.shapes)
         else:
-            arranged = np.asarray(X, kind, order=order)
-        yield arranged, y.astype(arranged.dtype if kind and arranged.dtype.kind == "f" else y.dtype)
+            self.X, self.y = problems.given(self.X, self.y)
+
+    def __len__(self) -> int:
+        sweeps = self.shapes, self.dtype, self.layout, self.threads
+        return int(np.prod([len(several(values)) for values in sweeps]))
+
+    def _tasks(self) -> Iterator[Task]:
+        targets = None if self.targets == 1 else self.targets
+        for shape in several(self.shapes):
+            X, y = self.X, self.y
+            if shape:
+                X, y = problems.generate(shape, self.density, targets, self.family)
+            task = problems.as_task(X, y, self.l1, self.l2, self.family)
+            yield from problems.variants(task, self.dtype, self.layout)
+
+    def run(self, results: Comparison) -> Iterator[list[Record]]:
+        """Race with the settings of `results`. Add each race's records to it, and yield them."""
+        settings = (results.settings[name] for name in ("accuracy", "time_limit", "rounds"))
+        accuracy, time_limit, rounds = settings
+        if self.X is not None:  # it tells a later run whether it has the same data
+            results.settings["checksum"] = zlib.crc32(np.ascontiguousarray(self.y, float).data)
+        for task in self._tasks():
+            contestants = line_up(self.solvers, task)
+            for count in self.threads:
+                with threadpool_limits(count), thread_limit(count) if count else nullcontext():
+                    records = Race(task, accuracy, time_limit, rounds).run(contestants)
+                results += records
+                results.versions = machine.versions({record["library"] for record in results})
+                yield records
 
 
-def _race(
-    task: Task, contestants: list[Contestant], accuracy: float, limit: float, progress: Progress
-) -> list[Record]:
-    X, (n, p), judge = task.X, task.X.shape, Judge(task)
-    problem = {
-        "rows": n,
-        "columns": p,
-        "density": X.size / (n * p),
-        "dtype": str(X.dtype),
-        "layout": X.format
-        if task.sparse
-        else "C"
-        if X.flags.c_contiguous
-        else "F"
-        if X.flags.f_contiguous
-        else "strided",
-        "l1": task.l1,
-        "l2": task.l2,
-        "threads": thread_count(),
-    }
-    records = []
-    for contestant in contestants:
-        found = measure(contestant, task, judge, accuracy, limit)
-        records.append(
-            {"solver": contestant.name, **problem, **dict.fromkeys(_MEASURED.split()), **found}
-        )
-        progress.advance()
-    baseline, reference = None, None
-    for name in yardsticks(task):
-        entered = next((record for record in records if record["solver"] == name), None)
-        found = entered or measure(KNOWN[name], task, judge, accuracy, limit)
-        if found.get("seconds") and (baseline is None or found["correct"]):
-            baseline, reference = name, found["seconds"]
-            if found["correct"] or (not task.l1 and n >= p):
-                break
-    size = X.size * (X.dtype.itemsize + 4 * task.sparse)
-    for record in records:
-        record["baseline"] = baseline
-        if seconds := record["seconds"]:
-            record.update(
-                rows_per_second=n / seconds,
-                gb_per_second=size / seconds / 1e9,
-                speedup=reference and reference / seconds,
-            )
-    return records
+def new_comparison(accuracy: float, time_limit: float, rounds: int) -> Comparison:
+    checks.optional_positive(accuracy, "accuracy")
+    if time_limit != np.inf:
+        checks.optional_positive(time_limit, "time_limit")
+    count = checks.optional_count(rounds, "rounds", least=1)
+    return Comparison(
+        accuracy=float(accuracy), time_limit=min(float(time_limit), 1e9), rounds=count
+    )
 
 
 def compare(
     X: Data | None = None,
     y: Data | None = None,
     *,
-    shapes: Sequence[tuple[int, int] | str] | None = None,
+    shapes: Shape | Sequence[Shape] | None = None,
     solvers: Entrant | Sequence[Entrant] | Mapping[str, Entrant] | None = None,
-    l1: float = 0,
-    l2: float = 0,
+    l1: Penalties = 0,
+    l2: Penalties = 0,
+    family: FamilyName = "gaussian",
+    targets: int | None = None,
     dtype: DTypeLike | Sequence[DTypeLike] | None = None,
     layout: str | Sequence[str] | None = None,
     density: float | None = None,
     threads: int | Sequence[int] | None = None,
-    accuracy: float = 1e-4,
-    time_limit: float = 4.0,
+    accuracy: float = ACCURACY,
+    time_limit: float = TIME_LIMIT,
+    rounds: int = ROUNDS,
     progress: bool | None = None,
 ) -> Comparison:
     """Race solvers on your data, or over a sweep of generated shapes. No one fits an intercept.
@@ -164,15 +124,21 @@ def compare(
     Parameters
     ----------
     X, y : optional
-        Your own problem: an array, sparse matrix or frame, and one target.
-    shapes : sequence of (rows, columns) or "5000x20", optional
-        The sizes to generate when X is not given.
+        Your own problem: an array, sparse matrix or frame, and one target or several. An X of shape
+        (m, n, p) with a y of shape (m, n) is a stack of m problems.
+    shapes : "5000x20" or (5000, 20), or a sequence of them, optional
+        The rows and columns to generate when X is not given. Three numbers make a stack.
     solvers : sequence or dict, optional
-        Names, solver objects, and functions ``f(X, y) -> coef``, which also get any non-zero
-        ``l1=`` and ``l2=``. The keys of a dict label them. The names are those of `fastreg.fit`,
-        "numpy.inverse", "numpy.solve", "numpy.qr", "numpy.pinv", "numpy.lstsq", "numpy.gd",
-        "numpy.cd" and "sklearn".
-    l1, l2 : float, default 0
+        Names, solver objects, estimators, and functions ``f(X, y) -> coef``. A function also gets
+        any non-zero ``l1=`` and ``l2=``, and any ``family=``. The keys of a dict label them. The
+        names are those of `fastreg.fit`; "numpy.inverse", "numpy.solve", "numpy.qr", "numpy.pinv",
+        "numpy.lstsq", "numpy.gd" and "numpy.cd"; and the libraries "sklearn", "scipy",
+        "statsmodels", "glum", "skglm", "celer" and "glmnet".
+    l1, l2 : float, sequence or "auto", default 0
+        A sequence, or "auto" for the grid of `fastreg.path`, makes the job a path.
+    family : "gaussian", "binomial" or "poisson", default "gaussian"
+    targets : int, optional
+        How many columns of y to generate.
     dtype, layout, threads : optional
         The dtype of X, "C" or "F", and the most threads. Each may be a list, to sweep it.
     density : float, optional
@@ -181,6 +147,8 @@ def compare(
         The relative error that iterative solvers are timed to, and above which an answer is wrong.
     time_limit : float, default 4
         Skip a contestant that is expected to need more seconds than this for one solve.
+    rounds : int, default 9
+        How many turns each contestant has. More rounds narrow the intervals.
     progress : bool, optional
         As for `fastreg.fit`.
 
@@ -189,24 +157,11 @@ def compare(
     Comparison
         A list of dicts, ready for ``pandas.DataFrame`` or ``polars.DataFrame``.
     """
-    if (X is None) != (y is None) or (
-        X is not None and (shapes is not None or density is not None)
-    ):
-        raise ValueError("Give both X and y, or else shapes and any density to generate.")
-    if density is not None and not 0 < density <= 1:
-        raise ValueError(f"density must be above 0 and at most 1, but it is {density}.")
-    l1, l2 = checks.non_negative(l1, "l1"), checks.non_negative(l2, "l2")
-    limits = [checks.optional_count(count, "threads", least=1) for count in _several(threads)]
-    sizes = [parse_shape(shape) for shape in (SHAPES if shapes is None else shapes)]
-    problems = (_generate(n, p, density) for n, p in sizes) if X is None else [_given(X, y)]
-    contestants, results = line_up(solvers, l1), Comparison(accuracy)
-    count = (len(sizes) if X is None else 1) * len(_several(dtype)) * len(_several(layout))
-    with requested(progress), Progress("compare", count * len(limits) * len(contestants)) as bar:
-        for matrix, target in (
-            variant for data in problems for variant in _variants(*data, dtype, layout)
-        ):
-            for limit in limits:
-                with threadpool_limits(limit), thread_limit(limit) if limit else nullcontext():
-                    task = Task(matrix, target, l1, l2, is_sparse(matrix))
-                    results += _race(task, contestants, accuracy, time_limit, bar)
+    results = new_comparison(accuracy, time_limit, rounds)
+    request = Request(
+        X, y, shapes, solvers, l1, l2, family, targets, dtype, layout, density, threads
+    )
+    with requested(progress), Progress("compare", len(request)) as bar:
+        for _ in request.run(results):
+            bar.advance()
     return results

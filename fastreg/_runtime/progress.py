@@ -1,19 +1,16 @@
 """A progress bar that appears only when someone is waiting for it."""
 
-import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
+from fastreg._kernels.jit.notice import is_watched
+
 DELAY = 2.0  # seconds before an automatic bar appears
 
 _wanted: ContextVar[bool | None] = ContextVar("progress", default=False)
-
-
-def _watched() -> bool:
-    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
 
 
 @contextmanager
@@ -47,7 +44,7 @@ class Progress:
         if self.bar is not None:
             self.bar.update(steps)
         elif self.wanted or (
-            self.wanted is None and time.monotonic() - self.started > DELAY and _watched()
+            self.wanted is None and time.monotonic() - self.started > DELAY and is_watched()
         ):
             from tqdm.auto import tqdm
 

@@ -20,7 +20,7 @@ LAYERS = [  # as in docs/design.md, from the bottom up
     "fits",
     "_api",
     "inference streaming baselines",
-    "_compare estimators plot",
+    "_compare _precompile estimators plot",
     "__init__",
     "__main__",
 ]

@@ -15,6 +15,7 @@ import numba
 import numpy as np
 from numba.extending import overload, register_jitable
 
+from fastreg._kernels.jit.notice import notice
 from fastreg._planning import tolerances
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -70,12 +71,13 @@ def _without_jit(function: Function) -> Function:
 
 
 @contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Compiling makes millions of objects. Looking for cycles takes a seventh of its time."""
+def _compiling() -> Iterator[None]:
+    """Compiling makes millions of objects. Looking for cycles would take a seventh of its time."""
     was_running = gc.isenabled()
     gc.disable()
     try:
-        yield
+        with notice.watching():
+            yield
     finally:
         if was_running:
             gc.enable()
@@ -87,7 +89,7 @@ def kernel(function: Function) -> Function:
         return _without_jit(function)
     function.__qualname__ += "_" + FINGERPRINT
     dispatcher = numba.njit(nogil=True, **OPTIONS)(function)
-    dispatcher.compile = _collector_paused()(dispatcher.compile)
+    dispatcher.compile = _compiling()(dispatcher.compile)
     with suppress(RuntimeError):  # no folder is writable, so compile in each process
         _enable_cache(dispatcher)
     return cast(Function, dispatcher)
