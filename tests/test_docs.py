@@ -13,6 +13,8 @@ import matplotlib.pyplot as plt
 import pytest
 
 import fastreg
+from fastreg._compare.contestants import KNOWN
+from fastreg._compare.records import FIELDS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -40,6 +42,14 @@ def test_code_runs(page, tmp_path):
 def test_links(page):
     targets = re.findall(r"\]\(([\w./-]+)(?:#[\w-]+)?\)", page.read_text("utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_reference_and_the_guide_leave_nothing_out():
+    reference = (ROOT / "docs" / "reference.md").read_text("utf-8")
+    public = [*fastreg.__all__, *(f"estimators.{name}" for name in fastreg.estimators.__all__)]
+    assert [name for name in public if f":: fastreg.{name}\n" not in reference] == []
+    guide = (ROOT / "docs" / "comparing.md").read_text("utf-8")
+    assert [name for name in (*FIELDS, *KNOWN) if f"`{name}`" not in guide] == []
 
 
 def test_docstrings():
