@@ -15,5 +15,5 @@ default_role = "code"
 autodoc_default_options = {"member-order": "bysource"}
 autodoc_typehints = "none"  # the docstrings describe each argument in words
 napoleon_google_docstring = False
-napoleon_use_ivar = True
+napoleon_custom_sections = [("Attributes", "params_style")]
 napoleon_use_rtype = False
