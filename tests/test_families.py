@@ -3,6 +3,7 @@
 import pickle
 import warnings
 from decimal import Decimal, getcontext
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,8 @@ from sklearn import linear_model
 
 import fastreg
 from fastreg import ConvergenceWarning, estimators
-from fastreg._planning import costs
+from fastreg._planning import costs, planner
+from fastreg._solvers.glm import sweeps
 
 THEIRS = {"binomial": sm.families.Binomial, "poisson": sm.families.Poisson}
 MEANS = {"binomial": expit, "poisson": np.exp}
@@ -200,7 +202,10 @@ def test_a_large_sparse_support(family):
     ],
     ids=lambda options: "-".join(options),
 )
-def test_lanes_alone_settle_a_sparse_path(family, options):
+def test_lanes_alone_settle_a_sparse_path(family, options, monkeypatch):
+    monkeypatch.setattr(costs, "NEWTON_SWEEPS", 10**6)
+    lone_steps = Mock(wraps=sweeps._sweep)
+    monkeypatch.setattr(sweeps, "_sweep", lone_steps)
     X = problem(600, 1000, density=0.01)[0]
     X[:, 0] += 1e3  # a full column, far from zero
     X[:, 1] = X[:, 2]
@@ -210,7 +215,44 @@ def test_lanes_alone_settle_a_sparse_path(family, options):
         sp.csr_array(X), y, family=family, n_penalties=64, min_ratio=0.05, **options
     )
     assert max(violation(X, y, fit, **options) for fit in list(path)[::3]) < 1e-6
-    assert np.mean(path.n_iter[-16:] == 0) > 0.7  # no plain Newton step had to follow them
+    assert len(path[-1].support) > 256 and lone_steps.call_count < 20 and path.n_iter[-1] > 0
+
+
+@every_family
+@pytest.mark.parametrize("crawls", [True, False])
+def test_a_large_sparse_support_with_columns_in_large_units(family, crawls, monkeypatch):
+    if crawls:  # sweeps give way to the Gram matrix at once
+        monkeypatch.setattr(planner, "sweeps_before_hessian", lambda profile: 2)
+    X = problem(600, 1000, density=0.01)[0]
+    X[:, :3] *= 1e4
+    y = np.random.default_rng(0).integers(0, 2 if family == "binomial" else 5, 600)
+    l1 = np.geomspace(0.02, 1e-3, 25)
+    path = fastreg.path(sp.csc_array(X), y, family=family, l1=l1)
+    alone = fastreg.fit(sp.csc_array(X), y, family=family, l1=l1[-1])
+    assert max(violation(X, y, fit) for fit in [*path, alone]) < 1e-6
+
+
+@pytest.mark.parametrize("solver", ["auto", "gd"])
+def test_a_start_that_leaves_a_column_almost_no_weight(solver):
+    X, y = outcomes("binomial", 300, 3)
+    X[:, 2] = (np.arange(300) == y.argmax()) * 70.0
+    for start in (9.5, 10.0):  # that row's variance is then about 1e-290 and 1e-305
+        options = {"l1": 1e-3, "init": [0, 0, start], "solver": solver}
+        assert violation(X, y, fastreg.fit(X, y, family="binomial", **options)) < 1e-3
+
+
+@every_family
+def test_a_large_sparse_ridge_with_unpenalised_columns(family):
+    X, y = outcomes(family, 2000, 2500, density=0.01)
+    X[:, :3] = np.random.default_rng(0).normal(size=(2000, 3)) * [1, 1e-5, 1e3]
+    options = {"family": family, "l2": 0.01, "penalty_weights": np.arange(2500) >= 3}
+    fit = fastreg.fit(sp.csr_array(X), y, **options)
+    want = fastreg.fit(sp.csr_array(X), y, max_iter=50, **options)
+    assert "truncated" in fit.route and "truncated" not in want.route
+    assert_allclose(fit.predict(X), want.predict(X), 1e-6)
+    X[:, 0] = (y == 0) * (np.arange(2000) < 20)
+    with pytest.warns(ConvergenceWarning, match="separat"):
+        assert not fastreg.fit(sp.csr_array(X), y, **options).converged
 
 
 @every_family

@@ -113,7 +113,8 @@ def _is_optimal(n: Newton, s: ActiveSet, penalty: Penalty) -> bool:
     accuracy = NEWTON_ACCURACY * n.pace["curvature"]
     for j in range(len(n.mean)):
         if s.sd[j]:
-            error = s.sd[j] * (noise + accuracy * s.sd[j] / n.spread[j])
+            is_unthresholded = penalty.l1 * penalty.l1_weights[j] == 0
+            error = s.sd[j] * (noise + is_unthresholded * accuracy * s.sd[j] / n.spread[j])
             allowed = allowance(penalty, j, error, n.pace["slack"])
             residual = kkt_residual(penalty, j, n.points[CURRENT, j], n.evaluations[CURRENT, j])
             if max(abs(residual), of_intercept * (abs(n.centre[j]) + n.spread[j])) > allowed:

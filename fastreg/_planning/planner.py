@@ -513,7 +513,8 @@ def _plan_family_ridge(data: Profile, task: Task) -> Plan | None:
     if data.wide and data.p > costs.TALL * data.n and is_short:
         return Plan((Route.NEWTON_REDUCED,), "there are more columns than rows")
     elimination = math.inf if data.wide else costs.elimination_passes(data)
-    if task.unpenalised or costs.NEWTON_STEPS * elimination < costs.TRUNCATED_PASSES:
+    too_many_free = task.unpenalised > costs.MOST_FREE_OF_TRUNCATED * data.in_memory
+    if too_many_free or costs.NEWTON_STEPS * elimination < costs.TRUNCATED_PASSES:
         return None
     size = min(data.n, data.p)
     direct = (
@@ -558,12 +559,17 @@ def steps_of_a_hessian(data: Profile, rough: bool) -> float:
     return max(hessian / step / 2, 1.0)
 
 
-def takes_newton_steps_by_sweeps(working_set: Profile) -> bool:
-    outgrown = working_set.p**2 > costs.SPARSE_GRAM_OVER_COLUMNS * working_set.stored
-    is_large = working_set.p > (
-        costs.SWEEPS_FROM if working_set.sparse else costs.DENSE_SWEEPS_FROM
-    )
-    return working_set.in_memory and is_large and (outgrown or not working_set.sparse)
+def sweeps_before_hessian(working_set: Profile) -> int:
+    """How many sweeps a penalty may take before a Gram matrix takes over. Zero starts with that."""
+    p = working_set.p
+    outgrown = p**2 > costs.SPARSE_GRAM_OVER_COLUMNS * working_set.stored
+    is_large = p > (costs.SWEEPS_FROM if working_set.sparse else costs.DENSE_SWEEPS_FROM)
+    if not (working_set.in_memory and is_large and (outgrown or not working_set.sparse)):
+        return 0
+    if not (working_set.sparse and working_set.fits(costs.NEWTON_COPIES * p**2)):
+        return NEVER
+    hessian = working_set.gram_seconds + costs.cholesky(p)
+    return costs.NEWTON_SWEEPS + int(hessian / working_set.pass_seconds)
 
 
 # Standard errors.
@@ -631,15 +637,15 @@ def prefers_sweeps(data: Profile, columns: WorkingSetProfile) -> bool:
     return columns.size > wide and (large_support or columns.size > costs.DENSE_SWEEPS_FROM)
 
 
-def fills_lanes(data: Profile, penalties: int) -> bool:
-    """Whether to sweep several penalties at once. Their residuals must stay in cache."""
-    return data.sparse and data.n <= costs.MOST_ROWS_IN_LANES and penalties >= costs.LANES_FROM
+def has_lanes(data: Profile) -> bool:
+    """Whether several penalties can be swept at once. Their residuals must stay in cache."""
+    return data.sparse and data.n <= costs.MOST_ROWS_IN_LANES
 
 
 def sweeps_in_lanes(data: Profile, columns: WorkingSetProfile, penalties: int, l2: bool) -> bool:
-    """The same for squared error, where lanes would rule out semismooth Newton."""
+    """For squared error, where lanes would rule out semismooth Newton."""
     needs_newton = l2 and sweeps_before_newton(data, columns) < NEVER
-    return fills_lanes(data, penalties) and not needs_newton
+    return has_lanes(data) and penalties >= costs.LANES_FROM and not needs_newton
 
 
 def sweeps_before_newton(data: Profile, columns: WorkingSetProfile) -> int:

@@ -73,6 +73,7 @@ HOPELESS_START = 1e3  # times the null deviance: a start that is worse is ignore
 SATURATED = 1e-3  # of the null deviance, where an automatic grid ends
 NEWTON_SLACK = 1e-9  # the share of an L1 threshold by which a condition may fail in one fit,
 NEWTON_PATH_SLACK = 4e-7  # and on a path; twice this, for columns that are not centred
+FREE_CONDITION = 100  # of unpenalised columns, up to which truncated Newton can bound their error
 NEWTON_ACCURACY = 1e-11  # of a coefficient times its column's spread, where there is no threshold
 NEWTON_CURVATURE = 1e-8  # under this eigenvalue, a reused Gram matrix gives way to exact steps
 ROUGH_HESSIAN_CURVATURE = 1e-4  # under this one, float32 gives way to float64

@@ -2,7 +2,7 @@
 
     [X, y] = Q @ [[R, z], [0, *]]        R @ coef = z
 
-One pass forms the triangle by blocks of rows, in 2 n p² multiplications, and refinement follows. QR
+One pass forms the triangle by blocks of rows, in n p² multiplications, and refinement follows. QR
 does not square the condition number, so this is what runs when Cholesky declines.
 """
 

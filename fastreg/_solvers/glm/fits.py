@@ -53,12 +53,32 @@ def _by_a_quick_route(model: Model, penalty: Penalty, start: Point, plan: Plan) 
     if not model.null.exists:
         return None
     if plan.routes[0] is Route.NEWTON_TRUNCATED:
-        return truncated_newton(model, penalty, start, plan.max_passes or NEVER)
-    engine = NewtonPath(model, plan, start, tolerances.NEWTON_SLACK, Ending())
-    quick = engine.solve(np.array([penalty.l1]), np.array([penalty.l2]))
+        return _by_truncated_newton(model, penalty, start, plan.max_passes or NEVER)
+    engine = NewtonPath(model, plan, start, Ending())
+    quick = engine.solve(np.array([penalty.l1]), np.array([penalty.l2]), tolerances.NEWTON_SLACK)
     if len(quick.coef) == 0:
         return None
     return _confirmed(model, penalty, quick) if model.free_columns(penalty).any() else quick
+
+
+def _by_truncated_newton(
+    model: Model, penalty: Penalty, start: Point, most_passes: int
+) -> Solution | None:
+    """Only unpenalised columns can separate the rows, so a fit on those alone tells if they do."""
+    free = np.flatnonzero(model.free_columns(penalty))
+    if len(free) == 0:
+        return truncated_newton(model, penalty, start, most_passes)
+    cache = model.data.column_cache(0, model.centre, 0.0)
+    cache.add(free)
+    alone = solve_model(model.on_columns(free, cache.source()), 0.0, 0.0, _AUTO)
+    is_separated = alone.status[0] == Status.SEPARATED
+    is_plain = alone.converged[0] and (alone.condition or np.inf) < tolerances.FREE_CONDITION
+    if not (is_separated or is_plain):
+        return None
+    found = truncated_newton(model, penalty, start, most_passes)
+    if found and is_separated:
+        found.status[0] = Status.SEPARATED
+    return found
 
 
 def _by_iterations(model: Model, penalty: Penalty, plan: Plan, options: SolverOptions) -> Solution:
@@ -109,8 +129,8 @@ def solve_model_path(model: Model, grid: Grid, options: SolverOptions, ending: E
         )
     if plan.routes[0] in _QUICK and count and model.null.exists:
         start = model.start(options.init)
-        engine = NewtonPath(model, plan, start, tolerances.NEWTON_PATH_SLACK, ending)
-        head = engine.solve(grid.l1[:count], grid.l2[:count])
+        engine = NewtonPath(model, plan, start, ending)
+        head = engine.solve(grid.l1[:count], grid.l2[:count], tolerances.NEWTON_PATH_SLACK)
         if len(head.coef) and _is_sound(model, grid, head):
             parts.append(head.ran(plan.routes[0], plan.reason))
     return _one_by_one(model, grid, options, ending, parts)

@@ -24,7 +24,7 @@ from fastreg._types import Array
 class GramNewton:
     """For one set of columns. It keeps its Hessian from one batch of penalties to the next."""
 
-    def __init__(self, model: Model, slack: float, least_loss: float) -> None:
+    def __init__(self, model: Model, least_loss: float) -> None:
         self._model = model
         problem = model.problem
         self._profile = profile = problem.profile
@@ -37,7 +37,6 @@ class GramNewton:
         self._pace = pace = np.zeros(1, kernels.PACE)[0]
         pace["waste"] = np.inf
         pace["patience"] = planner.steps_of_a_hessian(profile, self._is_rough)
-        pace["slack"] = slack
         pace["intercept"] = problem.intercept
         pace["least_loss"] = least_loss
         ends, steps, pushes = np.zeros((3, kernels.DEPTH + 1, size + 1))
@@ -49,7 +48,7 @@ class GramNewton:
         self._active = self._active_set(np.zeros((1, 1)), np.zeros(size))
 
     def solve(
-        self, recent: list[Point], recent_l1: list[float], batch: Batch
+        self, recent: list[Point], recent_l1: list[float], batch: Batch, slack: float
     ) -> tuple[Array, bool]:
         """A point for each penalty reached, and whether it then gave up.
 
@@ -57,6 +56,7 @@ class GramNewton:
         """
         self._begin(recent, recent_l1)
         pace = self._pace
+        pace["slack"] = slack
         solutions = np.empty((len(batch.l1), self._profile.p + 1))
         shape = self._model.problem.penalty_shape
         rest = shape, (batch.l1, batch.l2), batch.limits.max_features, solutions, batch.reports

@@ -23,8 +23,10 @@ MOST_SWEEPS = 300  # in a step
 
 
 class NewtonInLanes:
-    def __init__(self, model: Model, l1: Array, l2: Array) -> None:
+    def __init__(self, model: Model, l1: Array, l2: Array, most_sweeps: int) -> None:
         """There are at most `LANES` penalties. Spare lanes repeat the last."""
+        self.steps = 0
+        self.sweeps_left = most_sweeps
         self._model = model
         self._count = len(l1)
         self._taken = np.minimum(np.arange(LANES), len(l1) - 1)
@@ -42,10 +44,12 @@ class NewtonInLanes:
         points = starts[self._taken]
         here = self._model.at_points(points)
         worst_allowed = self._objectives(points, here) * (1 + slack)
-        for allowed in (*EARLY_SLACKS, *[slack] * MOST_FULL_STEPS):
+        for allowed in np.maximum([*EARLY_SLACKS, *[0] * MOST_FULL_STEPS], slack):
             points, sweeps = self._step(points, here, allowed * scales)
-            if allowed == slack and sweeps == 1:
+            self.sweeps_left -= sweeps
+            if (allowed == slack and sweeps == 1) or self.sweeps_left <= 0:
                 break
+            self.steps += 1
             here = self._model.at_points(points)
             if not np.all(self._objectives(points, here) <= worst_allowed):
                 return starts
@@ -64,7 +68,8 @@ class NewtonInLanes:
         lanes.penalties[:] = self._penalties / mean_variance
         curvature = self._columns.variance[:, -1] * mean_variance[-1]
         curvature += self._penalties[1].max() * shape.l2_weights
-        sweeps = settle(self._columns, shape, lanes, curvature / allowances, (1.0, MOST_SWEEPS))
+        stop = 1.0, min(self.sweeps_left, MOST_SWEEPS)
+        sweeps = settle(self._columns, shape, lanes, curvature / allowances, stop)
         x_means = self._columns.mean - self._leftover[:, None]
         ends = np.empty_like(points)
         ends[:, :-1] = lanes.coef.T

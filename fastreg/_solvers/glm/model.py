@@ -25,6 +25,7 @@ from fastreg._types import Array, dot
 
 ARMIJO = 1e-4  # the share of its promise that a step must keep
 MOST_HALVINGS = 60
+NEGLIGIBLE_WEIGHT = 1e-100  # beside a mean of about one
 
 
 class State(NamedTuple):
@@ -185,6 +186,8 @@ def working_source(data: Source, y: Array | None, weights: Array) -> tuple[Sourc
     total = float(weights.sum())
     exponent = int(np.frexp(total / len(weights))[1])
     scaled = weights if abs(exponent) < 10 else np.ldexp(weights, -exponent)
+    if scaled.min() < NEGLIGIBLE_WEIGHT:  # a column that only such rows hold would underflow
+        scaled = np.where(scaled < NEGLIGIBLE_WEIGHT, 0.0, scaled)
     return data.with_response(y, scaled), total / data.weight
 
 

@@ -14,19 +14,26 @@ from fastreg._kernels.active_set import OPTIMAL, REPORT, Limits
 from fastreg._kernels.jit.simd import LANES
 from fastreg._planning import planner
 from fastreg._planning.routes import Plan, Route
+from fastreg._planning.tolerances import NEWTON_PATH_SLACK
 from fastreg._runtime import threads
 from fastreg._runtime.progress import Progress
 from fastreg._runtime.thread_limits import thread_count
 from fastreg._solvers.glm.gram_newton import GramNewton
 from fastreg._solvers.glm.model import Model
 from fastreg._solvers.glm.newton import newton
-from fastreg._solvers.glm.sweeps import solve_by_sweeps
+from fastreg._solvers.glm.sweeps import NewtonBySweeps
 from fastreg._solvers.lasso.anderson_cd import MOST_THREADS
 from fastreg._solvers.lasso.gram_active_set import Batch
 from fastreg._solvers.lasso.screen import Screen
 from fastreg._solvers.problem import SolverOptions
 from fastreg._solvers.solution import Solution
-from fastreg._types import Array
+from fastreg._types import Array, dot, reciprocal
+
+WIDEST_ROUND = 3.0  # its first l1 over its last
+# Where a support can have many columns, a first penalty that more than a few would enter at is
+# approached by halves. Each of those is solved only roughly.
+FEW_COLUMNS, MANY_COLUMNS = 50, 500
+ROUGH_SLACK = 1e-2
 
 
 class Ending(NamedTuple):
@@ -39,28 +46,66 @@ class Ending(NamedTuple):
         return support >= self.max_features or loss < self.least_loss
 
 
+def _easy_l1(model: Model, correlation: Array) -> float:
+    """A penalty at which few columns would enter, or zero if every penalty is like that."""
+    weights = model.problem.penalty_shape.l1_weights
+    if min(model.data.n, model.data.p) < MANY_COLUMNS:
+        return 0.0
+    entering_at = 2 * np.abs(correlation) * reciprocal(weights, weights > 0)
+    return float(np.sort(entering_at)[-FEW_COLUMNS])
+
+
 class NewtonPath:
-    def __init__(
-        self, model: Model, plan: Plan, start: Point, slack: float, ending: Ending
-    ) -> None:
+    def __init__(self, model: Model, plan: Plan, start: Point, ending: Ending) -> None:
         self._model = self._inside = model
-        self._slack = slack
         self._ending = ending
         self._screen = None
+        self._easy_l1 = 0.0
         if plan.routes[0] is Route.NEWTON_WORKING_SET:
             correlation = model.evaluate(model.centre, start).correlation
             y_sd = model.null.mean_variance**0.5
             self._screen = Screen(model.problem, 0, plan, start.coef, correlation, y_sd)
+            self._easy_l1 = _easy_l1(model, correlation)
         self._recent = [Point.of(start.coef[self._columns], start.offset)]
         self._recent_l1: list[float] = []  # of those that are solutions
         self._on_gram: GramNewton | None = None
+        self._sweeps_crawl = False
 
     @property
     def _columns(self) -> Array:
         return self._screen.columns if self._screen else np.arange(self._model.data.p)
 
-    def solve(self, l1: Array, l2: Array) -> Solution:
-        """The fits up to the ending, or up to a penalty that it cannot solve. There may be none."""
+    def solve(self, l1: Array, l2: Array, slack: float) -> Solution:
+        """The fits up to the ending, or up to a penalty that it cannot solve. There may be none.
+
+        `slack` is the share of an L1 threshold by which a KKT condition may fail.
+        """
+        self._approach(l1[0], l2[0])
+        solution = self._follow(l1, l2, slack)
+        if len(solution.coef):
+            self._clear_if_empty(solution, l1[0], slack)
+        return solution
+
+    def _approach(self, l1: float, l2: float) -> None:
+        """Steps from zero straight to a small penalty overshoot, and churn the support."""
+        halvings = int(np.log2(max(self._easy_l1 / l1, 1))) if l1 else 0
+        if halvings > 1:
+            self._follow(l1 * 2.0 ** np.arange(halvings, 0, -1), np.full(halvings, l2), ROUGH_SLACK)
+
+    def _clear_if_empty(self, solution: Solution, l1: float, slack: float) -> None:
+        """A column that ties at the top of a grid can enter while the unpenalised ones settle."""
+        model = self._model
+        coef = solution.coef[0]
+        thresholds = l1 / 2 * model.problem.penalty_shape.l1_weights
+        traces = np.flatnonzero(coef * thresholds)
+        pull = (
+            np.abs(coef[traces]) * model.null.mean_variance * model.problem.centred.sd[traces] ** 2
+        )
+        if model.problem.bounds is None and np.all(pull < slack / 10 * thresholds[traces]):
+            solution.intercept[0] += dot(coef[traces], model.centre[traces])
+            coef[traces] = 0.0
+
+    def _follow(self, l1: Array, l2: Array, slack: float) -> Solution:
         model = self._model
         coef = np.zeros((len(l1), model.data.p))
         intercept = np.zeros(len(l1))
@@ -69,10 +114,11 @@ class NewtonPath:
         is_over = False
         with Progress("path" if len(l1) > 1 else "newton", len(l1)) as progress:
             while done < len(l1) and not is_over:
-                size = planner.penalties_per_newton_round(model.problem.profile, len(self._columns))
-                rows = slice(done, done + size if self._screen else None)
+                rows = slice(done, done + self._round_length(l1[done:]))
                 limits = Limits(planner.NEVER, self._ending.max_features)
-                points, is_over = self._round(Batch(l1[rows], l2[rows], limits, reports[rows]))
+                points, is_over = self._round(
+                    Batch(l1[rows], l2[rows], limits, reports[rows]), slack
+                )
                 reached = slice(done, done + len(points))
                 coef[reached, self._columns] = points[:, :-1]
                 intercept[reached] = self._inside.intercepts(points)
@@ -85,10 +131,17 @@ class NewtonPath:
         solution.columns = self._columns if self._screen else None
         return solution
 
-    def _round(self, batch: Batch) -> tuple[Array, bool]:
+    def _round_length(self, l1: Array) -> int:
+        """Penalties that lie far beyond the first would be solved on too few columns, in vain."""
+        if self._screen is None:
+            return len(l1)
+        most = planner.penalties_per_newton_round(self._model.problem.profile, len(self._columns))
+        return int(np.count_nonzero(l1[:most] * WIDEST_ROUND >= l1[0]))
+
+    def _round(self, batch: Batch, slack: float) -> tuple[Array, bool]:
         """The points that are final, and whether the path ends there."""
         self._grow(batch.l1[-1])
-        points, gave_up = self._solve_inside(batch)
+        points, gave_up = self._solve_inside(batch, slack)
         sound = len(points)
         if self._screen and sound:
             model = self._model
@@ -124,16 +177,20 @@ class NewtonPath:
             self._inside = self._model.on_columns(self._columns, self._screen.cache.source())
             self._on_gram = None
 
-    def _solve_inside(self, batch: Batch) -> tuple[Array, bool]:
+    def _solve_inside(self, batch: Batch, slack: float) -> tuple[Array, bool]:
         """On the working set. Plain Newton steps take a penalty that the quicker ways give up."""
         inside = self._inside
-        if self._screen and planner.takes_newton_steps_by_sweeps(inside.problem.profile):
-            points, gave_up = self._by_sweeps(batch)
+        profile = inside.problem.profile
+        patience = planner.sweeps_before_hessian(profile) if self._screen else 0
+        if patience == planner.NEVER or (patience and not self._sweeps_crawl):
+            sweeps = NewtonBySweeps(inside, max(slack, NEWTON_PATH_SLACK), patience)
+            points, gave_up = self._by_sweeps(sweeps, batch)
+            if gave_up and patience < planner.NEVER:
+                self._sweeps_crawl = True
+                return (points, False) if len(points) else self._solve_inside(batch, slack)
         else:
-            self._on_gram = self._on_gram or GramNewton(
-                inside, self._slack, self._ending.least_loss
-            )
-            points, gave_up = self._on_gram.solve(self._recent, self._recent_l1, batch)
+            self._on_gram = self._on_gram or GramNewton(inside, self._ending.least_loss)
+            points, gave_up = self._on_gram.solve(self._recent, self._recent_l1, batch, slack)
         at = len(points)
         if not (gave_up and batch.l1[at] > 0):
             return points, gave_up
@@ -147,16 +204,14 @@ class NewtonPath:
         batch.reports[at] = OPTIMAL, found.n_iter[0], np.count_nonzero(coef), found.loss[0], 0, 0
         return np.vstack([points, inside.point_of(found).packed]), False
 
-    def _by_sweeps(self, batch: Batch) -> tuple[Array, bool]:
+    def _by_sweeps(self, sweeps: NewtonBySweeps, batch: Batch) -> tuple[Array, bool]:
         known = [point.packed for point in self._recent[-max(len(self._recent_l1), 1) :]]
         last, trend = known[-1], known[-1] - known[0]
         points = np.empty((len(batch.l1), len(last)))
-        in_lanes = planner.fills_lanes(self._inside.problem.profile, len(points))
+        in_lanes = planner.has_lanes(self._inside.problem.profile)
         width = LANES if in_lanes else min(thread_count(), MOST_THREADS)
         for rows in threads.slices(0, len(points), width):
-            found = solve_by_sweeps(
-                self._inside, last, trend, self._slack, batch.on(rows), in_lanes
-            )
+            found = sweeps.solve(last, trend, batch.on(rows), in_lanes)
             for at, point in enumerate(found, rows.start):
                 if point is None:
                     return points[:at], True

@@ -1,4 +1,4 @@
-"""Truncated Newton, for a ridge on every column of data whose Gram matrices would cost too much.
+"""Truncated Newton, for a ridge on data whose Gram matrices would cost too much.
 
 Conjugate gradients solve for each step, at a pass for each of their own:
 
@@ -6,6 +6,7 @@ Conjugate gradients solve for each step, at a pass for each of their own:
 
 They stop once they have shrunk g by as much as the step deserves, which is little while the point
 is far off. The ridge bounds the curvature from below, so `g / ridge` bounds the error at the end.
+For a few columns without a ridge, a small share of their own curvature stands in for it.
 """
 
 from functools import partial
@@ -24,7 +25,9 @@ from fastreg._types import Array, reciprocal
 
 MOST_STEPS = 50
 LOOSEST = 0.2  # the share of g that a step may leave
+FREE_CURVATURE = 1e-4
 DIAGONAL_SHARE = 1e-3  # of the preconditioner; correlated columns do better nearer the ridge alone
+FREE_SHARE = 1e-2  # the same, for a column without a ridge
 
 
 def truncated_newton(
@@ -32,7 +35,9 @@ def truncated_newton(
 ) -> Solution | None:
     """None if it has not converged within so many passes."""
     ridge = penalty.l2 * penalty.l2_weights
-    metric = reciprocal(ridge, model.problem.centred.sd > 0)
+    sd = model.problem.centred.sd
+    floor = np.where(ridge > 0, ridge, FREE_CURVATURE * model.null.mean_variance * sd**2)
+    metric = reciprocal(floor, sd > 0)
     last_pass = model.data.passes + most_passes
     state = model.state_at(start)
     with Progress("newton", None) as progress:
@@ -42,7 +47,7 @@ def truncated_newton(
             of_intercept = model.problem.intercept * state.evaluation.mean_residual**2
             square = weighted_square(metric, gradient) + of_intercept / model.null.mean_variance
             error = np.sqrt(
-                square / (weighted_square(ridge, coef) + CG_ACCURACY**2 * model.null.loss)
+                square / (weighted_square(floor, coef) + CG_ACCURACY**2 * model.null.loss)
             )
             if error <= CG_ACCURACY:
                 return model.solution(state, progress.done)
@@ -64,9 +69,9 @@ def _after_a_step(
     drift = problem.statistics.mean_less(model.centre) * model.problem.intercept
     residual = (gradient - drift * state.evaluation.mean_residual) / mean_variance
     sd = problem.centred.sd
-    scale = reciprocal(ridge + DIAGONAL_SHARE * sd**2, sd > 0)
+    scale = reciprocal(ridge + np.where(ridge > 0, DIAGONAL_SHARE, FREE_SHARE) * sd**2, sd > 0)
     steps = ConjugateSteps(partial(problem.repeated_matmul, ridge), scaling_by(scale), residual)
-    metric = reciprocal(ridge, sd > 0)
+    metric = reciprocal(np.where(ridge > 0, ridge, FREE_CURVATURE * sd**2), sd > 0)
     goal = share**2 * weighted_square(metric, residual)
     coef = state.point.coef.copy()
     while weighted_square(metric, residual) > goal and model.data.passes < last_pass:
