@@ -26,6 +26,7 @@ try:
     from matplotlib.axes import Axes
     from matplotlib.dates import ConciseDateFormatter
     from matplotlib.lines import Line2D
+    from matplotlib.ticker import NullFormatter
 except ImportError as error:
     raise ImportError("fastreg.plot needs matplotlib: pip install matplotlib") from error
 
@@ -391,6 +392,10 @@ def throughput(records: Iterable[Record], ax: Axes | None = None) -> Axes:
         panel.set_title(title, fontsize="medium")
         panel.grid(alpha=0.3)
         _draw_throughput(panel, own, styles, is_varied)
+    rows = sorted({record["rows"] for record in timed})
+    axes[0].xaxis.set_minor_formatter(NullFormatter())
+    if len(rows) <= 4:
+        axes[0].set_xticks(rows, [f"{count:,}" for count in rows])
     for panel in axes[::_PANELS_ACROSS]:
         panel.set_ylabel("GB of X solved a second")
     keys = {name: Line2D([], [], **style) for name, style in styles.items()}

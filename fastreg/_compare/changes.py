@@ -74,8 +74,10 @@ def changes_between(old: list[Record], new: list[Record], notes: list[str]) -> C
             "The runs have no problem and solver in common. The old one starts with "
             '"{}", and the new one with "{}".'.format(*examples)
         )
-    if left := len(old) - len(changes):
-        notes = [*notes, f"{left} of the {len(old)} old rows were not run again."]
+    compared = {(change["problem"], change["solver"]) for change in changes}
+    if left := [r["solver"] for r in old if (problem_label(r), r["solver"]) not in compared]:
+        names = ", ".join(dict.fromkeys(left))
+        notes = [*notes, f"{len(left)} of the {len(old)} old rows were not run again: {names}."]
     if any(record["busy"] for record in [*old, *new]):
         notes = [*notes, f"The machine was busy, so only a factor of {CLEAR_IF_BUSY:g} counts."]
     return Changes(changes, notes)

@@ -15,6 +15,7 @@ CSV_OPTIONS = "sep", "decimal_separator", "encoding", "skip"  # as DuckDB names 
 GAPS = ["", "NA", "N/A", "NaN", "nan", "null", "NULL"]
 # What DuckDB calls a first column without a name, and what pandas calls its index in Parquet.
 ROW_LABELS = re.compile(r"column0+|__index_level_\d+__")
+MISREAD = "If the file was misread, give --skip for the lines above its header, or --decimal ,"
 NUMBERS = re.compile(r"BOOLEAN|U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|FLOAT|DOUBLE|DECIMAL.*")
 
 
@@ -34,6 +35,7 @@ class DataFile:
         if file.suffix.lower() in (".npy", ".npz"):
             return *self._read_arrays(file), f"The data are the arrays of {file.name}."
         table = self._open_table(file, named=bool(self.target))
+        self._require_no_lost_lines(table, file)
         names = self._chosen_columns(table, file.name)
         values = self._numbers(table, names, file.name)
         shown = ", ".join(names[:-1][:6]) + ", ..." * (len(names) > 7)
@@ -64,25 +66,41 @@ class DataFile:
                 return duckdb.read_parquet(pattern)
             options = {name: self.csv[name] for name in CSV_OPTIONS if name in self.csv}
             options |= {"nullstr": GAPS, "sample_size": -1} | ({"header": True} if named else {})
+            if options.get("decimal_separator") == ",":
+                options.setdefault("sep", "\t" if file.suffix.lower() == ".tsv" else ";")
             listed = ", ".join(f"{name} = ${name}" for name in options)
             return duckdb.sql(
                 f"FROM read_csv($file, {listed})", params={"file": pattern, **options}
             )
         except duckdb.Error as error:
             cause = " ".join(str(error).split("Possible")[0].split())
-            raise ValueError(f"{file.name} cannot be read as a table. {cause}") from error
+            way_out = " If it is not UTF-8, give its --encoding." * ("unicode" in cause)
+            raise ValueError(f"{file.name} cannot be read as a table. {cause}{way_out}") from error
+
+    def _require_no_lost_lines(self, table: Any, file: Path) -> None:
+        """DuckDB passes over a title. If it then finds no header, it has passed over that too."""
+        if table.columns[0].rstrip("0") != "column" or not table.columns[-1].startswith("column"):
+            return
+        with file.open("rb") as stream:
+            lines = sum(1 for line in stream if line.strip() and not line.startswith(b"#"))
+        if lines > len(table) and not self.csv.keys() & {"skip", "encoding"}:
+            raise ValueError(
+                f"Line 1 of {file.name} does not fit the {len(table.columns)} columns of the rest. "
+                f"A header must name every column, row labels too. {MISREAD}"
+            )
 
     def _chosen_columns(self, table: Any, file: str) -> list[str]:
         """Those of X, and then the target."""
         names: list[str] = table.columns
         if len(names) < 2:
             raise ValueError(_why_one_column(table, file))
+        has_header = not all(name.startswith("column") for name in names)
+        names = [name for name in names if not (has_header and ROW_LABELS.fullmatch(name))]
         for name in [self.target] * bool(self.target) + self.ignore:
             if name not in names:
-                raise ValueError(f"{file} has no column {name!r}. It has {', '.join(names[:30])}.")
-        has_header = not all(name.startswith("column") for name in names)
-        labels = [name for name in names if has_header and ROW_LABELS.fullmatch(name)]
-        kept = [name for name in names if name not in self.ignore + labels]
+                listed = ", ".join(names[:30])
+                raise ValueError(f"{file} has no column {name!r}. It has {listed}. {MISREAD}")
+        kept = [name for name in names if name not in self.ignore]
         target = self.target or (kept or names)[-1]
         return [*(name for name in kept if name != target), target]
 
@@ -94,14 +112,15 @@ class DataFile:
                 raise ValueError(_why_not_numbers(found[name], name, file))
         dtype = np.float32 if {kinds[name] for name in names} == {"FLOAT"} else float
         values = np.column_stack([np.ma.filled(found[n].astype(dtype), np.nan) for n in names])
-        if self.missing == "drop":
-            values = values[~np.isnan(values).any(axis=1)]
-        for row, column in np.argwhere(~np.isfinite(values))[:1]:
+        gaps = np.isnan(values)
+        # Spreadsheets write empty rows, which are no data.
+        is_kept = ~(gaps.any(axis=1) if self.missing == "drop" else gaps.all(axis=1))
+        for row, column in np.argwhere(~np.isfinite(values) & is_kept[:, None])[:1]:
             raise ValueError(
                 f"Column {names[column]!r} of {file} has no finite number in row {row + 1}. "
                 "To leave out the rows that have a gap, add --missing drop."
             )
-        return values
+        return np.asarray(values[is_kept])
 
 
 def _existing(name: str) -> Path:
@@ -151,10 +170,10 @@ def _why_not_numbers(values: Array, name: str, file: str) -> str:
         try:
             float(value if value is not None else 0)
         except (ValueError, TypeError):
-            if re.fullmatch(r"-?\d+,\d+", str(value)):
-                way_out = "If that is a decimal comma, add --decimal ,"
+            if re.fullmatch(r"[-\d]+[,;][-\d,;]+", str(value)):
+                way_out = "If the file has decimal commas, add --decimal ,"
             elif row <= 3:
-                way_out += " If the header is further down, give the lines above it with --skip."
+                way_out += f" {MISREAD}"
             found = f"{str(value)!r} in row {row}"
             return f"Column {name!r} of {file} has {found}, which is not a number. {way_out}"
     return f"Column {name!r} of {file} does not hold numbers. {way_out}"

@@ -13,10 +13,6 @@ from fastreg._types import Array
 REFINED = 1e-14  # the tolerance of the accurate answer
 
 
-class SkipError(Exception):
-    """Why a contestant has no time."""
-
-
 def coef_of(answer: Any) -> Array:
     return np.asarray(getattr(answer, "coef", answer), float)
 
@@ -44,7 +40,8 @@ class Judge:
         """
         coef, best = coef_of(answer), self._best
         if coef.shape != best.shape:
-            raise SkipError(f"returned shape {coef.shape}, not {best.shape}")
+            found = "None" if answer is None else f"shape {coef.shape}"
+            raise ValueError(f"it returned {found}, not coefficients of shape {best.shape}")
         if not np.isfinite(coef).all():
             return np.inf
         if self._is_unique:

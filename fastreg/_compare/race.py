@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from fastreg._compare.contestants import KNOWN, Contestant, yardsticks
-from fastreg._compare.judge import Judge, SkipError
+from fastreg._compare.judge import Judge
 from fastreg._compare.machine import Limits, LoadMeter
 from fastreg._compare.records import FIELDS, Record
 from fastreg._compare.task import Task
 from fastreg._compare.timing import LEAST_ROUNDS, Estimate, take_turns, turn
-from fastreg._compare.trial import Trial
+from fastreg._compare.trial import SkipError, Trial
 from fastreg._runtime import memory
 from fastreg._runtime.thread_limits import thread_count
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from fastreg._compare.contestants import KNOWN
-from fastreg._compare.records import Record, by_problem
+from fastreg._compare.records import Record, by_problem, shape_label
 from fastreg._compare.run import Request
 
 _LAYOUTS = {"C": "C", "F": "F", "csr": "C", "csc": "F"}
@@ -35,11 +35,15 @@ def _request_like(record: Record, data: tuple[Any, Any] | None, solvers: Any) ->
     if record["penalties"]:
         options[job.removesuffix(" path")] = record["penalties"]
     if data:
-        return Request(*data, **options)
-    shape = [record["fits"]] * (job == "stack") + [record["rows"], record["columns"]]
+        request = Request(*data, **options)
+        if request.X.shape[-2:] != (record["rows"], record["columns"]):
+            shape = "{:,} x {:,}".format(*request.X.shape[-2:])
+            raise ValueError(f"X was {shape_label(record)} in the old run, but is now {shape}.")
+        return request
+    sizes = [record["fits"]] * (job == "stack") + [record["rows"], record["columns"]]
     is_sparse = record["layout"] not in ("C", "F", "strided")
     return Request(
-        shapes=shape,
+        shapes=sizes,
         density=record["density"] if is_sparse else None,
         targets=record["fits"] if job == "targets" else None,
         **options,

@@ -10,13 +10,17 @@ from numba.core.event import install_timer
 
 from fastreg._compare.contestants import EXCUSES, Contestant, is_installed
 from fastreg._compare.footprint import peak_bytes
-from fastreg._compare.judge import Judge, SkipError, coef_of
+from fastreg._compare.judge import Judge, coef_of
 from fastreg._compare.task import Task
 from fastreg._runtime import memory
 from fastreg._types import Array
 
 FLOPS = 5e10  # a second, to foresee what would take too long
 TOLERANCES = [10.0**-digits for digits in range(2, 15)]
+
+
+class SkipError(Exception):
+    """Why a contestant has no time."""
 
 
 @dataclass

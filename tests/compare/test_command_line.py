@@ -85,6 +85,12 @@ def test_against_repeats_a_run_and_fails_if_it_was_quicker(problem, old_time, st
     assert ("has clearly slowed" in out) == status and "different data" not in out
 
 
+def test_against_refuses_data_of_another_shape_at_once(capsys):
+    assert run(f"--data {write(PLAIN)} --solver auto --output old.json") == 0
+    write(PLAIN + "1,2,3\n")
+    assert run("--against old.json") == 2 and "was 30 x 2" in capsys.readouterr().err
+
+
 def test_own_solvers_come_from_the_current_folder_and_never_from_a_saved_file(capsys):
     write("import numpy\ndef f(X, y):\n    return numpy.linalg.pinv(X) @ y\n", "mine_of_a_test.py")
     assert run("--shape 30x2 --solver mine_of_a_test:f --output old.json") == 0
@@ -102,10 +108,11 @@ def test_own_solvers_come_from_the_current_folder_and_never_from_a_saved_file(ca
         PLAIN.replace(",", "|").replace("\n", "\r\n"),
         "\ufeff" + PLAIN,
         "\ufeffPrices, 2020\n\n" + PLAIN.replace(",", ";"),
+        PLAIN + ",,\n",
         FRAME.to_csv(),  # with its index
         FRAME.to_csv(index=False, header=False),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 @pytest.mark.parametrize("name", ["data.csv", "it's [1].tsv", "data.txt"])
 def test_text_as_people_save_it(text, name):
@@ -149,6 +156,10 @@ def test_parquet_and_arrays():
         (PLAIN + "1,2\n" + PLAIN[-200:].partition("\n")[2], "", "Line 32 of data.csv has 2 values"),
         ("day,y\n2020-01-01,1\n2020-01-02,2\n", "", "--ignore 'day'"),
         ("a;y\n1,5;2\n2,5;3\n", "", "--decimal"),
+        (PLAIN.replace(",", ";").replace(".", ","), "", "--decimal"),
+        (PLAIN.replace(",", ";").replace(".", ","), "--target price", "--decimal"),
+        (FRAME.to_csv(sep="\t", index_label=False), "", "Line 1 of data.csv"),  # as R writes it
+        ("Title,,\n" + PLAIN, "--target price", "--skip"),
         (PLAIN, "--target cost", "no column 'cost'"),
         ("", "", "needs a column"),
         (PLAIN, "--data none.csv", "no file none.csv"),
@@ -157,7 +168,7 @@ def test_parquet_and_arrays():
         (PLAIN, "--shape 9x2", "both X and y"),
         (PLAIN, "--solver json:nothing", "nothing"),
     ],
-    ids=range(12),
+    ids=range(16),
 )
 def test_what_cannot_be_read_is_named(text, options, message, capsys):
     assert run(f"--data {write(text)} {options}") == 2
