@@ -232,6 +232,12 @@ def test_a_large_sparse_support_with_columns_in_large_units(family, crawls, monk
     assert max(violation(X, y, fit) for fit in [*path, alone]) < 1e-6
 
 
+def test_an_elastic_net_on_tiny_columns_is_not_taken_for_empty():
+    X, y = outcomes("binomial", 100, 3)
+    fit = fastreg.fit(1e-9 * X, y, family="binomial", l1=1e-12, l2=1.0)
+    assert fit.coef.any() and violation(1e-9 * X, y, fit) < 1e-6
+
+
 @pytest.mark.parametrize("solver", ["auto", "gd"])
 def test_a_start_that_leaves_a_column_almost_no_weight(solver):
     X, y = outcomes("binomial", 300, 3)

@@ -1,6 +1,6 @@
 """`fit`, `path` and `cv` for a family, once their arguments are checked."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
@@ -94,7 +94,7 @@ class _Validator(Validator):
     def held_out_errors(self, train: Source, test: Source, grid: Grid) -> Array:
         problem = self.problem.on(train)
         own = (
-            self._deviances(replace(model, problem=problem), test, grid) for model in self.models
+            self._deviances(Model(problem, model.likelihood), test, grid) for model in self.models
         )
         return np.column_stack(list(own))
 

@@ -56,6 +56,7 @@ class WorkingProblem(NamedTuple):
 class Model:
     problem: Problem
     likelihood: Likelihood
+    known_null: NullFit | None = None  # that of a model on the same rows
 
     @property
     def data(self) -> Source:
@@ -68,6 +69,8 @@ class Model:
     @lazy
     def null(self) -> NullFit:
         """The fit of the intercept alone."""
+        if self.known_null:
+            return self.known_null
         return null_fit(self.likelihood, *self.responses(), self.problem.intercept)
 
     def responses(self) -> tuple[Array, Array, Array]:
@@ -176,9 +179,7 @@ class Model:
             problem.bounds and (shape.low, shape.high),
             problem.unit,
         )
-        model = Model(part, self.likelihood)
-        vars(model)["null"] = self.null
-        return model
+        return Model(part, self.likelihood, self.null)
 
 
 def working_source(data: Source, y: Array | None, weights: Array) -> tuple[Source, float]:

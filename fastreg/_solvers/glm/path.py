@@ -12,6 +12,7 @@ import numpy as np
 from fastreg._data.evaluation import Models, Point
 from fastreg._kernels.active_set import OPTIMAL, REPORT, Limits
 from fastreg._kernels.jit.simd import LANES
+from fastreg._kernels.penalty import Penalty
 from fastreg._planning import planner
 from fastreg._planning.routes import Plan, Route
 from fastreg._planning.tolerances import NEWTON_PATH_SLACK
@@ -55,6 +56,21 @@ def _easy_l1(model: Model, correlation: Array) -> float:
     return float(np.sort(entering_at)[-FEW_COLUMNS])
 
 
+def _clear_if_empty(model: Model, solution: Solution, penalty: Penalty, slack: float) -> None:
+    """Zero the first fit's penalised coefficients, if none of them moves its own KKT condition.
+
+    A column that ties at the top of a grid can enter while the unpenalised ones settle.
+    """
+    thresholds = penalty.l1 / 2 * penalty.l1_weights
+    curvature = model.null.mean_variance * model.problem.centred.sd**2
+    curvature += penalty.l2 * penalty.l2_weights
+    traces = solution.coef[0] * (thresholds > 0)
+    is_empty = np.all(np.abs(traces) * curvature <= slack / 10 * thresholds)
+    if is_empty and model.problem.bounds is None:
+        solution.intercept[0] += dot(traces, model.centre)
+        solution.coef[0] -= traces
+
+
 class NewtonPath:
     def __init__(self, model: Model, plan: Plan, start: Point, ending: Ending) -> None:
         self._model = self._inside = model
@@ -83,7 +99,7 @@ class NewtonPath:
         self._approach(l1[0], l2[0])
         solution = self._follow(l1, l2, slack)
         if len(solution.coef):
-            self._clear_if_empty(solution, l1[0], slack)
+            _clear_if_empty(self._model, solution, self._model.problem.penalty(l1[0], l2[0]), slack)
         return solution
 
     def _approach(self, l1: float, l2: float) -> None:
@@ -92,33 +108,18 @@ class NewtonPath:
         if halvings > 1:
             self._follow(l1 * 2.0 ** np.arange(halvings, 0, -1), np.full(halvings, l2), ROUGH_SLACK)
 
-    def _clear_if_empty(self, solution: Solution, l1: float, slack: float) -> None:
-        """A column that ties at the top of a grid can enter while the unpenalised ones settle."""
-        model = self._model
-        coef = solution.coef[0]
-        thresholds = l1 / 2 * model.problem.penalty_shape.l1_weights
-        traces = np.flatnonzero(coef * thresholds)
-        pull = (
-            np.abs(coef[traces]) * model.null.mean_variance * model.problem.centred.sd[traces] ** 2
-        )
-        if model.problem.bounds is None and np.all(pull < slack / 10 * thresholds[traces]):
-            solution.intercept[0] += dot(coef[traces], model.centre[traces])
-            coef[traces] = 0.0
-
     def _follow(self, l1: Array, l2: Array, slack: float) -> Solution:
         model = self._model
         coef = np.zeros((len(l1), model.data.p))
         intercept = np.zeros(len(l1))
         reports = np.zeros(len(l1), REPORT)
+        whole = Batch(l1, l2, Limits(planner.NEVER, self._ending.max_features), reports)
         done = 0
         is_over = False
         with Progress("path" if len(l1) > 1 else "newton", len(l1)) as progress:
             while done < len(l1) and not is_over:
                 rows = slice(done, done + self._round_length(l1[done:]))
-                limits = Limits(planner.NEVER, self._ending.max_features)
-                points, is_over = self._round(
-                    Batch(l1[rows], l2[rows], limits, reports[rows]), slack
-                )
+                points, is_over = self._round(whole.on(rows), slack)
                 reached = slice(done, done + len(points))
                 coef[reached, self._columns] = points[:, :-1]
                 intercept[reached] = self._inside.intercepts(points)
