@@ -317,7 +317,8 @@ CASES = {
     "moments": Case(lambda X, y: lambda: fastreg.Moments().update(X, y).fit()),
     "predict": Case(lambda X, y: partial(fastreg.fit(X, y).predict, X)),
     "summary": Case(call("summary", robust=True)),
-    "logistic": Case(family("fit"), (SMALL, MEDIUM, LARGE), route="NEWTON_ON_GRAM"),
+    "logistic": Case(family("fit"), (SMALL, MEDIUM, LARGE), route="SMALL_NEWTON"),
+    "logistic_broad": Case(family("fit"), ((2000, 80), BROAD), route="NEWTON_ON_GRAM"),
     "logistic_by_qr": Case(family("fit", solver="qr"), (SMALL, MEDIUM), route="NEWTON"),
     "logistic_wide": Case(family("fit", l2=0.01), WIDE, route="NEWTON_REDUCED"),
     "logistic_sparse": Case(

@@ -5,6 +5,7 @@ import numpy as np
 from fastreg._api.building import build_fit
 from fastreg._api.families import run_family_fit
 from fastreg._api.running import guarded, warn_of_worst
+from fastreg._api.small.family import small_family_fit
 from fastreg._api.small.fit import small_fit, small_fit_of_each_target
 from fastreg._api.small.problem import small_problem, small_rows
 from fastreg._inputs.families import for_family
@@ -114,9 +115,8 @@ def fit(
     array([2.])
     """
     quick = max_iter is init is feature_names is None and history is False and not progress
-    quick = quick and family == "gaussian"
     rows = None
-    as_given = quick and missing == "raise" and offset is None
+    as_given = quick and family == "gaussian" and missing == "raise" and offset is None
     small = small_problem(X, y, weights, intercept, True) if as_given else None
     if small is None:
         rows = for_family(
@@ -125,8 +125,13 @@ def fit(
         small = small_rows(rows, intercept, True) if quick else None
     plain = standardize is False and penalty_weights is bounds is None
     if small and (plain or small.take_options(standardize, penalty_weights, bounds)):
-        solve_small = small_fit if small.targets is None else small_fit_of_each_target
-        if result := solve_small(small, l1, l2, solver, tol):
+        if rows and family != "gaussian":
+            result = small_family_fit(small, rows, l1, l2, solver) if tol is None else None
+        elif small.targets is None:
+            result = small_fit(small, l1, l2, solver, tol)
+        else:
+            result = small_fit_of_each_target(small, l1, l2, solver, tol)
+        if result:
             return result
     rows = rows or read_given(X, y, weights).rows()
     data = rows.source()

@@ -39,6 +39,7 @@ FIRST, PREDICTED, EXTRAPOLATED, STEPPED = range(4)
 
 DEPTH = 6  # earlier steps in an extrapolation
 SLOW = 0.02  # a step that leaves more than this share of the error is slow
+STALE = 1e-3  # a Hessian is formed again once the loss has fallen to this share of its own
 MOST_STEPS = 60  # at one penalty
 SHORTEST = 1e-9  # share of a step, under which halving is hopeless
 WORK = 5e8  # multiplications before Python gets a turn
@@ -58,6 +59,7 @@ PACE = np.dtype(
         ("slack", float),  # the share of an L1 threshold by which a condition may fail
         ("intercept", float),  # one or zero
         ("mean_variance", float),  # the Hessian's item for the intercept
+        ("loss", float),  # at the Hessian's point
         ("curvature", float),  # the least eigenvalue of the support, or zero until it is known
         ("l1", float),  # of the last solution
         ("l1_before", float),
@@ -102,6 +104,13 @@ def _noise(n: Newton, s: ActiveSet) -> float:
     level = np.sqrt(n.pace["mean_variance"]) * (1 + abs(n.points[CURRENT, -1]))
     residual = np.sqrt(abs(n.evaluations[CURRENT, -1]))
     return 16 * EPS * (residual + level + scaled_size(n.points[CURRENT][:-1], s.sd))
+
+
+@inline
+def _can_judge(n: Newton) -> bool:
+    """Whether there is a Hessian near enough to give the size of rounding errors."""
+    is_stale = abs(n.evaluations[CURRENT, -1]) < STALE * n.pace["loss"]
+    return n.pace["mean_variance"] > 0 and not is_stale
 
 
 @helper
@@ -308,9 +317,9 @@ def advance(
             pace["evaluations"] += 1
         if pace["phase"] == JUDGE:
             pace["phase"] = STEP if _judge(n, s, penalty) else TRY
-            if pace["length"] < SHORTEST:
+            if pace["length"] < SHORTEST or not n.evaluations[CURRENT, -1] < np.inf:
                 return GAVE_UP
-        elif pace["mean_variance"] > 0 and _is_optimal(n, s, penalty):
+        elif _can_judge(n) and _is_optimal(n, s, penalty):
             _record(n, penalty, solutions, report)
             is_last = report["support"] >= max_features or report["loss"] < pace["least_loss"]
             if is_last or pace["at"] == len(reports):
@@ -318,8 +327,12 @@ def advance(
             if pace["known"] > 1:
                 _predict(n, _penalty_at(weights, penalties, pace["at"]))
                 pace["phase"] = TRY
-        elif pace["waste"] >= pace["patience"]:
-            return HESSIAN
+        elif pace["waste"] >= pace["patience"] or not _can_judge(n):
+            if n.evaluations[TRIAL, -1] == n.evaluations[CURRENT, -1] or pace["kind"] == FIRST:
+                return HESSIAN
+            _copy(n.points, CURRENT, TRIAL)  # the working weights are those of a rejected point
+            pace["kind"] = FIRST
+            pace["phase"] = TRY
         elif pace["steps"] == MOST_STEPS or not _solve_model(n, s, penalty, report):
             return GAVE_UP
         else:

@@ -36,6 +36,7 @@ EPOCH_PASSES = 4  # an epoch of mini-batches, which visits the rows at random
 SMALL_ON_ONE_THREAD = 2_500_000
 SMALL_CALL = 100_000  # the Python around one fit
 SMALL_WORK = 200_000_000  # past it, the overhead of the general route no longer shows
+SMALL_FAMILY_VALUES = 1_000_000  # of X and five vectors; past it, threads and a reused Gram win
 SMALL_GRADIENT_VALUES = 2_000_000  # past this size of X, the general route prefetches better
 FEW_VALUES = 12_000  # of X, up to which the plain Gram kernel is as quick as the packing one
 SMALL_SWEEP_COLUMNS = 16  # up to which sweeps keep up with exact solves

@@ -77,6 +77,12 @@ def small_route(n: int, p: int, solver: object, smooth: bool) -> Route | None:
     return None if route is Route.SMALL_SVRG and n * p > costs.SMALL_EPOCH_VALUES else route
 
 
+def is_small_family(n: int, p: int, solver: object) -> bool:
+    """Whether a Gram matrix at each of Newton's steps beats the general route's reuse of one."""
+    is_cheap = p <= costs.FEW_COLUMNS and n * (p + 5) <= costs.SMALL_FAMILY_VALUES
+    return is_cheap and type(solver) is str and solver == "auto"
+
+
 def is_small_path(n: int, p: int, solver: object, n_folds: int) -> bool:
     """Whether the compiled core takes a lasso path, and as many training sets."""
     is_plain = isinstance(solver, str | SolverObject) and solver in _BY_ACTIVE_SET

@@ -19,6 +19,7 @@ class Route(StrEnum):
     SMALL_CG = "conjugate gradients in the compiled core"
     SMALL_FISTA = "accelerated proximal gradient descent (FISTA) in the compiled core"
     SMALL_SVRG = "mini-batches with variance reduction (SVRG) in the compiled core"
+    SMALL_NEWTON = "Newton's method in the compiled core"
 
     # Least squares and ridge, by a factorisation.
     CHOLESKY = "Cholesky on the Gram matrix"
@@ -92,7 +93,7 @@ _FAMILIES = {
     "eigen": "COLUMN_EIGEN ROW_EIGEN REDUCED_EIGEN",
     "cd": "SMALL_CD SMALL_ACTIVE_SET FULL_GRAM ROUGH_GRAM WORKING_SET COVARIANCE_WORKING_SET "
     "SPARSE_GRAM CYCLIC_CD",
-    "newton": "NEWTON_ON_GRAM NEWTON_WORKING_SET NEWTON_REDUCED NEWTON_TRUNCATED",
+    "newton": "SMALL_NEWTON NEWTON_ON_GRAM NEWTON_WORKING_SET NEWTON_REDUCED NEWTON_TRUNCATED",
     "gd": "SMALL_FISTA FISTA FULL_BATCH",
     "sgd": "SMALL_SVRG SVRG LAZY_SVRG MINIBATCH LAZY_MINIBATCH SHRINKING_MINIBATCH",
 }

@@ -64,6 +64,7 @@ EFFECTS_SHIFT = 1e-13  # of each level's weight, which keeps that rounding from 
 # Newton's method for a family.
 LEAST_VARIANCE = 1e-6  # of a row's residual; less would swell the working y, and its rounding
 SETTLED_MOVE = 1e-6  # of a linear predictor, by an exact step; what is left is about its square
+SETTLED_SMALL_MOVE = 1e-7  # the same in the compiled core, where no quick steps come before
 NEARLY_SETTLED = 1e-8  # of the null deviance: once a step promises less, its moves are looked at
 SEPARATED = 1e-12  # the share of a step that goes the wrong way, if that is only rounding
 NEARLY_SEPARATED = 1e-10  # the same, if it is falling; one row 1e10 spreads away can mimic that

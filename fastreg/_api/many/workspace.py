@@ -101,7 +101,7 @@ def _new_lasso(model: Model, p: int, legible: float, dtype: Any) -> Lasso:
     figures = np.zeros((lasso.FIGURES, 1))
     figures[lasso.L1] = model.l1
     figures[lasso.L2] = model.l2
-    columns = np.array([np.ones(p), low, high])
+    columns = np.array([np.ones(p), np.ones(p), low, high])
     work = np.zeros(workspace.shape(p))
     covariances = lanes(entry(p + 2, 0))
     return Lasso(

@@ -25,20 +25,30 @@ _BY_CHOLESKY = ROUTES[Route.SMALL], ROUTES[Route.SMALL_REFINED]  # by the verdic
 
 
 def small_fit(problem: SmallProblem, l1: Any, l2: Any, solver: Any, tol: Any) -> Fit | None:
+    route = checked_route(problem, l1, l2, solver, tol)
+    if route is None:
+        return None
+    return fit_by(problem, np.empty(workspace.shape(problem.p)), route, float(l1), float(l2), tol)
+
+
+def checked_route(problem: SmallProblem, l1: Any, l2: Any, solver: Any, tol: Any) -> Route | None:
+    """None unless the options are plainly valid."""
     if type(l1) not in NUMBERS or type(l2) not in NUMBERS:
         return None
     if (l1 or l2) and not (0 <= l1 < 1e300 and 0 <= l2 < 1e300):
         return None
     if tol is not None and not (type(tol) in NUMBERS and 0 < tol < 1):
         return None
-    route = small_route(problem.n, problem.p, solver, not (l1 or problem.bounded))
-    if route is None:
-        return None
-    work = np.empty(workspace.shape(problem.p))
+    return small_route(problem.n, problem.p, solver, not (l1 or problem.bounded))
+
+
+def fit_by(
+    problem: SmallProblem, work: Array, route: Route, l1: float, l2: float, tol: float | None
+) -> Fit | None:
     if route is _SMALL:
-        return by_cholesky(problem, work, float(l2))
+        return by_cholesky(problem, work, l2)
     is_ready = problem.fill(work, problem.weights)
-    return _by_iterations(problem, work, route, float(l1), float(l2), tol) if is_ready else None
+    return _by_iterations(problem, work, route, l1, l2, tol) if is_ready else None
 
 
 def _by_iterations(

@@ -20,7 +20,7 @@ from fastreg._types import Array, Levels, Names
 
 NUMBERS = (int, float, np.float64)  # the types that need no check but of their range
 NO_WEIGHTS = np.empty(0)
-PLAIN_COLUMNS = np.array([[1.0], [-np.inf], [np.inf]])  # the rows are named in `moments`
+PLAIN_COLUMNS = np.array([[1.0], [1.0], [-np.inf], [np.inf]])  # the rows are named in `moments`
 FLOAT64 = np.dtype(float)
 _READ_IN_PLACE = {dtype: rounding_of(dtype) for dtype in map(np.dtype, "fdqi")}
 
@@ -60,7 +60,7 @@ class SmallProblem:
 
     def _take_columns(self, penalty_weights: Any, bounds: Any) -> None:
         if penalty_weights is None and _is_plain_pair(bounds):
-            self.columns = np.array([[1.0], [bounds[0]], [bounds[1]]])
+            self.columns = np.array([[1.0], [1.0], [bounds[0]], [bounds[1]]])
             self.bounded = True
             return
         layout = Layout(self.p, True, self.feature_names, levels=self.levels)

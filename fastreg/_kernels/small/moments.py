@@ -9,8 +9,9 @@ from fastreg._kernels.small.workspace import CENTRE, HIGH, L1_WEIGHTS, L2_WEIGHT
 from fastreg._planning.tolerances import EPS, FAR_SHIFT, LARGEST_SQUARE, SMALLEST_SQUARE
 from fastreg._types import Array, Range
 
-# The rows of the caller's options for each column. With one column, it stands for all.
-PENALTY_WEIGHT, LOWER_BOUND, UPPER_BOUND = range(3)
+# The rows of the caller's options for each column. With one column, it stands for all. The
+# penalties count a coefficient in the `UNIT` of its column, unless `standardize` gives the spread.
+UNIT, PENALTY_WEIGHT, LOWER_BOUND, UPPER_BOUND = range(4)
 WEIGHT_RANGE = 1e20  # a total weight beyond this, or its inverse, costs the products their range
 
 _sample_mean = as_helper(covariance.sample_mean)
@@ -72,7 +73,7 @@ def finish(work: Array, p: int, intercept: bool, standardize: bool, columns: Arr
         is_sound &= (in_range and near_shift) or (j < p and _is_constant(work, p, j))
     for j in range(p):
         at = j if columns.shape[1] > 1 else 0
-        unit = work[SD, j] if standardize and work[SD, j] > 0 else 1.0
+        unit = work[SD, j] if standardize and work[SD, j] > 0 else columns[UNIT, at]
         work[L1_WEIGHTS, j] = columns[PENALTY_WEIGHT, at] * unit
         work[L2_WEIGHTS, j] = columns[PENALTY_WEIGHT, at] * unit * unit
         work[LOW, j] = columns[LOWER_BOUND, at]

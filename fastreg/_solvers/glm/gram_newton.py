@@ -120,6 +120,7 @@ class GramNewton:
         self._state.mean[:] = centred.centre - model.centre
         pace = self._pace
         pace["mean_variance"] = mean_variance
+        pace["loss"] = self._state.evaluations[CURRENT, -1]
         pace["waste"] = pace["remembered"] = pace["curvature"] = 0
         pace["size"] = np.inf
         return True

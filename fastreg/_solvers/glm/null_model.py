@@ -16,7 +16,7 @@ NEAR_THE_END = 1e-10  # how near an end of its range the mean starts, if every y
 class NullFit(NamedTuple):
     level: float  # the intercept
     loss: float
-    mean_variance: float
+    mean_variance: float  # a scale for tolerances, which an offset alone must not inflate
     exists: bool  # false if every y is at one end of its range, so that the intercept runs off
 
 
@@ -64,4 +64,5 @@ def null_fit(
         is_modest = abs(step) < 0.5 and low < level + step < high
         level = level + step if is_modest else (low + high) / 2
     require_no_overflow(loss)
+    variance = variance if intercept else min(variance, family.variance(mean))
     return NullFit(float(level), max(float(loss), 0.0), float(variance), bool(exists))

@@ -15,7 +15,7 @@ from fastreg._kernels.jit.simd import LANES
 from fastreg._kernels.penalty import Penalty
 from fastreg._planning import planner
 from fastreg._planning.routes import Plan, Route
-from fastreg._planning.tolerances import NEWTON_PATH_SLACK
+from fastreg._planning.tolerances import NEWTON_PATH_SLACK, SETTLED_MOVE
 from fastreg._runtime import threads
 from fastreg._runtime.progress import Progress
 from fastreg._runtime.thread_limits import thread_count
@@ -57,16 +57,18 @@ def _easy_l1(model: Model, correlation: Array) -> float:
 
 
 def _clear_if_empty(model: Model, solution: Solution, penalty: Penalty, slack: float) -> None:
-    """Zero the first fit's penalised coefficients, if none of them moves its own KKT condition.
+    """Zero the first fit's penalised coefficients, if they are tiny and it is optimal without them.
 
     A column that ties at the top of a grid can enter while the unpenalised ones settle.
     """
     thresholds = penalty.l1 / 2 * penalty.l1_weights
-    curvature = model.null.mean_variance * model.problem.centred.sd**2
-    curvature += penalty.l2 * penalty.l2_weights
     traces = solution.coef[0] * (thresholds > 0)
-    is_empty = np.all(np.abs(traces) * curvature <= slack / 10 * thresholds)
-    if is_empty and model.problem.bounds is None:
+    move = dot(np.abs(traces), model.problem.centred.sd)
+    if model.problem.bounds is not None or not 0 < move <= SETTLED_MOVE:
+        return
+    point = model.point_of(solution)
+    cleared = model.evaluate(model.centre, Point.of(point.coef - traces, point.offset))
+    if np.all(np.abs(cleared.correlation) <= (1 + slack) * thresholds, where=thresholds > 0):
         solution.intercept[0] += dot(traces, model.centre)
         solution.coef[0] -= traces
 

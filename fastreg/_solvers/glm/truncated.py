@@ -46,9 +46,8 @@ def truncated_newton(
             gradient = state.evaluation.correlation - ridge * coef
             of_intercept = model.problem.intercept * state.evaluation.mean_residual**2
             square = weighted_square(metric, gradient) + of_intercept / model.null.mean_variance
-            error = np.sqrt(
-                square / (weighted_square(floor, coef) + CG_ACCURACY**2 * model.null.loss)
-            )
+            size = weighted_square(floor, coef) + CG_ACCURACY**2 * abs(state.evaluation.loss)
+            error = np.sqrt(square / size)
             if error <= CG_ACCURACY:
                 return model.solution(state, progress.done)
             share = max(min(LOOSEST, error**0.5), CG_ACCURACY / error / 2)
