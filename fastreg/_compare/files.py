@@ -4,6 +4,7 @@ import glob
 import re
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,9 @@ GAPS = ["", "NA", "N/A", "NaN", "nan", "null", "NULL"]
 # What DuckDB calls a first column without a name, and what pandas calls its index in Parquet.
 ROW_LABELS = re.compile(r"column0+|__index_level_\d+__")
 MISREAD = "If the file was misread, give --skip for the lines above its header, or --decimal ,"
+# One cell that is not a number, and then only separators.
+PADDED_TEXT = re.compile(r'(?=.*([,;\t])\n)(?![-+.\d]+\1)("(?:[^"]|"")*"|(?:(?!\1).)*)\1+\n')
+MOST_TITLE_LINES = 20
 NUMBERS = re.compile(r"BOOLEAN|U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|FLOAT|DOUBLE|DECIMAL.*")
 
 
@@ -66,6 +70,8 @@ class DataFile:
                 return duckdb.read_parquet(pattern)
             options = {name: self.csv[name] for name in CSV_OPTIONS if name in self.csv}
             options |= {"nullstr": GAPS, "sample_size": -1} | ({"header": True} if named else {})
+            if title_lines := _padded_title_lines(file):
+                options.setdefault("skip", title_lines)
             if options.get("decimal_separator") == ",":
                 options.setdefault("sep", "\t" if file.suffix.lower() == ".tsv" else ";")
             listed = ", ".join(f"{name} = ${name}" for name in options)
@@ -127,6 +133,15 @@ def _existing(name: str) -> Path:
     if not (file := Path(name)).is_file():
         raise ValueError(f"There is no file {name}.")
     return file.resolve()
+
+
+def _padded_title_lines(file: Path) -> int:
+    """A spreadsheet pads a title with separators, and DuckDB would take that for the header."""
+    with file.open(encoding="utf-8-sig", errors="replace") as stream:
+        for count, line in enumerate(islice(stream, MOST_TITLE_LINES)):
+            if not PADDED_TEXT.fullmatch(line):
+                return count
+    return 0
 
 
 def _load(file: Path) -> tuple[Any, Array | None]:

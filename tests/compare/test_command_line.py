@@ -108,11 +108,13 @@ def test_own_solvers_come_from_the_current_folder_and_never_from_a_saved_file(ca
         PLAIN.replace(",", "|").replace("\n", "\r\n"),
         "\ufeff" + PLAIN,
         "\ufeffPrices, 2020\n\n" + PLAIN.replace(",", ";"),
+        '\ufeff"Prices, 2020",,\nBy town,,\n,,\n' + PLAIN,  # as a spreadsheet pads a title
+        ("Prices, 2020;;\n" + PLAIN.replace(",", ";")).replace("\n", "\r\n"),
         PLAIN + ",,\n",
         FRAME.to_csv(),  # with its index
         FRAME.to_csv(index=False, header=False),
     ],
-    ids=range(9),
+    ids=range(11),
 )
 @pytest.mark.parametrize("name", ["data.csv", "it's [1].tsv", "data.txt"])
 def test_text_as_people_save_it(text, name):
@@ -120,7 +122,7 @@ def test_text_as_people_save_it(text, name):
 
 
 def test_options_for_other_text():
-    text = "Titel;;\n" + PLAIN.replace(",", ";").replace(".", ",")
+    text = "Titel;Mai;\n" + PLAIN.replace(",", ";").replace(".", ",")
     options = {"decimal_separator": ",", "skip": 1, "encoding": "utf-16"}
     assert_array_equal(DataFile(write(text, encoding="utf-16"), csv=options).read()[0], X)
     write(FRAME.assign(town="Ulm", price=FRAME.price.mask(FRAME.index < 4)).to_csv(index=False))
@@ -159,7 +161,7 @@ def test_parquet_and_arrays():
         (PLAIN.replace(",", ";").replace(".", ","), "", "--decimal"),
         (PLAIN.replace(",", ";").replace(".", ","), "--target price", "--decimal"),
         (FRAME.to_csv(sep="\t", index_label=False), "", "Line 1 of data.csv"),  # as R writes it
-        ("Title,,\n" + PLAIN, "--target price", "--skip"),
+        ("Title,May,\n" + PLAIN, "--target price", "--skip"),
         (PLAIN, "--target cost", "no column 'cost'"),
         ("", "", "needs a column"),
         (PLAIN, "--data none.csv", "no file none.csv"),
