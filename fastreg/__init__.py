@@ -3,6 +3,7 @@
 Every module whose name starts with an underscore is private. `docs/design.md` is their map.
 """
 
+import concurrent.futures.thread  # noqa: F401  SciPy needs it, and it cannot be loaded at exit
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 

@@ -15,6 +15,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from fastreg import estimators
+from fastreg.estimators import _base
 
 TIGHT = {"tol": 1e-13, "max_iter": 10**6}
 CASES = [
@@ -161,3 +162,13 @@ def test_a_score_of_nan_does_not_win(cv):
     assert estimators.RidgeCV([0.01, 1e3, 100], cv=cv, scoring=scoring).fit(X, y).alpha_ == 100
     with pytest.raises(ValueError, match="NaN"):
         estimators.RidgeCV([0.01, 0.1], cv=cv, scoring=scoring).fit(X, y)
+
+
+def test_a_parameter_of_a_later_scikit_learn_is_not_ignored(monkeypatch):
+    class Later(estimators.Ridge):
+        """As if `positive` were new."""
+
+    monkeypatch.setattr(_base, "_KNOWN_PARAMETERS", _base._KNOWN_PARAMETERS.replace("positive", ""))
+    assert Later(alpha=0).fit([[0.0], [1.0]], [1.0, 0.0]).coef_ == pytest.approx(-1)
+    with pytest.raises(ValueError, match="does not support the 'positive' parameter"):
+        Later(positive=True).fit([[0.0], [1.0]], [1.0, 0.0])

@@ -572,11 +572,15 @@ def test_absorb_is_refused_by_name():
             "LogisticRegression",
             {"penalty": "elasticnet", "l1_ratio": 0.6, "C": 0.05, "solver": "saga"},
         ),
+        ("LogisticRegression", {"l1_ratio": 0.6, "alpha": 20, "solver": "newton-cd-gram"}),
+        ("PoissonRegressor", {"l1_ratio": 0.6, "alpha": 0.2, "solver": "newton-cd-gram"}),
         ("PoissonRegressor", {"alpha": 0.2, "solver": "newton-cholesky"}),
         ("RidgeClassifier", {"alpha": 3, "class_weight": {"a": 2}}),
     ],
 )
 def test_estimators_agree_with_scikit_learn(name, parameters):
+    if parameters.keys() - getattr(linear_model, name)().get_params():
+        pytest.skip("this release of scikit-learn lacks one of these parameters")
     X, y = outcomes("binomial" if name.startswith("Log") else "poisson", 120, 4)
     y = y if name.startswith("Poisson") else np.array(list("abc"))[y.clip(max=2).astype(int)]
     weights = np.linspace(0.5, 2, 120)

@@ -1,5 +1,7 @@
 """What the estimators share: scikit-learn's input conventions, and prediction."""
 
+from functools import cache
+from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -7,6 +9,7 @@ from sklearn import get_config
 from sklearn.utils.metadata_routing import process_routing
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from fastreg import _checks as checks
 from fastreg._data.convert import as_weights, real_array
 from fastreg._data.kinds import is_sparse
 from fastreg._types import Array, Data
@@ -26,12 +29,30 @@ _CHOICES = {
         "saga",
         "lbfgs",
         "liblinear",
+        "newton-cd",
+        "newton-cd-gram",
         "newton-cg",
         "newton-cholesky",
     ),
     "selection": ("cyclic", "random"),
     "gcv_mode": (None, "auto", "svd", "eigen"),
 }
+# Those of scikit-learn 1.7 to 1.10, which are either honoured or known to change nothing.
+_KNOWN_PARAMETERS = (
+    "C alpha alpha_per_target alphas class_weight copy_X cv dual eps fit_intercept gcv_mode "
+    "intercept_scaling l1_ratio max_iter n_alphas n_jobs penalty positive precompute random_state "
+    "scoring selection solver store_cv_results tol verbose warm_start"
+)
+
+
+@cache
+def _unknown_defaults(kind: type) -> dict[str, Any]:
+    """The parameters that this class inherits from another release of scikit-learn."""
+    theirs = next(base for base in kind.__mro__ if base.__module__.startswith("sklearn.linear_"))
+    parameters = signature(theirs).parameters
+    return {
+        name: parameters[name].default for name in parameters.keys() - _KNOWN_PARAMETERS.split()
+    }
 
 
 class LinearModel:
@@ -52,12 +73,7 @@ class LinearModel:
 
     def _prepare(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Array, dict[str, Any]]:
         """X, y, and the keywords for fastreg."""
-        for name, choices in _CHOICES.items():
-            if (value := getattr(self, name, choices[0])) not in choices:
-                raise ValueError(
-                    f"The {name!r} parameter of {type(self).__name__} must be one of {choices}, "
-                    f"but it is {value!r}."
-                )
+        self._check_inherited_parameters()
         plain = _is_plain(X, 2) and _is_plain(y, 1)  # the full checks take longer than a small fit
         X, y = validate_data(
             self,
@@ -77,6 +93,21 @@ class LinearModel:
                 raise ValueError("sample_weight must hold at least one non-zero weight.")
         bounds = (0, np.inf) if getattr(self, "positive", False) else None
         return X, y, {"intercept": self.fit_intercept, "weights": sample_weight, "bounds": bounds}
+
+    def _check_inherited_parameters(self) -> None:
+        kind: type = type(self)
+        for name, choices in _CHOICES.items():
+            if (value := getattr(self, name, choices[0])) not in choices:
+                raise ValueError(
+                    f"The {name!r} parameter of {kind.__name__} must be one of {choices}, "
+                    f"but it is {value!r}."
+                )
+        for name, default in _unknown_defaults(kind).items():
+            if not np.array_equal(getattr(self, name, default), default):
+                raise ValueError(
+                    f"fastreg's {kind.__name__} does not support the {name!r} parameter. Leave it "
+                    f"at {default!r}, or use scikit-learn's class."
+                )
 
     def _routed(self, sample_weight: Any, params: dict[str, Any]) -> Any:
         """The metadata for the splitter and any scorer, or None unless routing is switched on."""
@@ -124,6 +155,13 @@ def _is_plain(array: Any, ndim: int) -> bool:
         and array.size > 0
         and array.dtype.kind == "f"
     )
+
+
+def elastic_net(alpha: Any, l1_ratio: Any) -> dict[str, Any]:
+    """fastreg's penalties for those of scikit-learn, whose loss is half as large."""
+    if checks.non_negative(l1_ratio, "l1_ratio") > 1:
+        raise ValueError(f"l1_ratio must be between 0 and 1, but it is {l1_ratio}.")
+    return {"l1": 2 * alpha * l1_ratio, "l2": alpha * (1 - l1_ratio)}
 
 
 def total_weight(y: Array, options: dict[str, Any]) -> float:

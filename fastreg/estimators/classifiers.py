@@ -12,7 +12,7 @@ from sklearn.utils.validation import column_or_1d
 from fastreg import _checks as checks
 from fastreg._api.fit import fit
 from fastreg._types import Array, Data
-from fastreg.estimators._base import LinearModel, total_weight
+from fastreg.estimators._base import LinearModel, elastic_net, total_weight
 from fastreg.estimators.ridge import RidgeModel
 
 _L1_RATIOS = {"l2": 0.0, "l1": 1.0}
@@ -34,6 +34,8 @@ class LogisticRegression(_Classifier, linear_model.LogisticRegression):
     ----------
     C : float, default 1
         The inverse strength of the penalty. Infinity means none.
+    alpha : float, default 1
+        From scikit-learn 1.10, the strength itself, which may be given in place of `C`.
     l1_ratio, penalty, fit_intercept, class_weight
         As in scikit-learn. The intercept is never penalised.
     dual, tol, intercept_scaling, random_state, solver, max_iter, verbose, warm_start, n_jobs
@@ -70,25 +72,33 @@ class LogisticRegression(_Classifier, linear_model.LogisticRegression):
                 self.class_weight, classes=self.classes_, y=labels, sample_weight=weights
             )
             options["weights"] = of_class[outcomes] * (1.0 if weights is None else weights)
-        l1, l2 = np.array(self._penalties()) / total_weight(outcomes, options)
-        result = fit(features, outcomes, family="binomial", l1=l1, l2=l2, **options)
+        penalties = elastic_net(self._alpha() / total_weight(outcomes, options), self._l1_ratio())
+        result = fit(features, outcomes, family="binomial", **penalties, **options)
         self.coef_ = result.coef[None].copy()
         self.intercept_ = np.array([result.intercept])
         self.n_iter_ = np.array([max(result.n_iter, 1)])
         return self
 
-    def _penalties(self) -> tuple[float, float]:
-        """Times the total weight. From version 1.8, scikit-learn reads `l1_ratio` alone."""
+    def _alpha(self) -> float:
+        """The strength of the penalty, beside a loss that is summed over the rows."""
+        C: Any = getattr(self, "C", "deprecated")
+        alpha = checks.non_negative(getattr(self, "alpha", 1.0), "alpha")
+        if C == "deprecated":
+            return alpha
+        if alpha != 1:
+            raise ValueError("LogisticRegression takes either alpha or C, but not both.")
+        if getattr(self, "penalty", "l2") is None or np.inf == C:
+            return 0.0
+        checks.optional_positive(C, "C")
+        return float(1 / C)
+
+    def _l1_ratio(self) -> Any:
+        """From version 1.8, scikit-learn reads `l1_ratio` alone."""
         penalty = getattr(self, "penalty", "deprecated")
         if penalty not in (None, "deprecated", "elasticnet", *_L1_RATIOS):
             raise ValueError(f'penalty must be "l1", "l2", "elasticnet" or None, not {penalty!r}.')
-        if penalty is None or np.inf == self.C:
-            return 0.0, 0.0
-        checks.optional_positive(self.C, "C")
         given = self.l1_ratio if penalty == "elasticnet" else self.l1_ratio or 0.0
-        if (ratio := checks.non_negative(_L1_RATIOS.get(penalty, given), "l1_ratio")) > 1:
-            raise ValueError(f"l1_ratio must be between 0 and 1, but it is {ratio}.")
-        return 2 * ratio / self.C, (1 - ratio) / self.C
+        return _L1_RATIOS.get(penalty, given)
 
 
 class RidgeClassifier(_Classifier, RidgeModel, linear_model.RidgeClassifier):

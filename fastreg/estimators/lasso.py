@@ -13,14 +13,8 @@ from fastreg._api.fit import fit
 from fastreg._api.path import path
 from fastreg._inputs.options import non_negative_array
 from fastreg._types import Array, Data
-from fastreg.estimators._base import Regressor
+from fastreg.estimators._base import Regressor, elastic_net
 from fastreg.results import Fit
-
-
-def _penalties(alpha: Any, l1_ratio: Any) -> dict[str, Any]:
-    if checks.non_negative(l1_ratio, "l1_ratio") > 1:
-        raise ValueError(f"l1_ratio must be between 0 and 1, but it is {l1_ratio}.")
-    return {"l1": 2 * alpha * l1_ratio, "l2": alpha * (1 - l1_ratio)}
 
 
 class _SparseModel(Regressor):
@@ -67,7 +61,7 @@ class ElasticNet(_SparseModel, linear_model.ElasticNet):
             fit(
                 features,
                 target,
-                **_penalties(checks.non_negative(self.alpha, "alpha"), self.l1_ratio),
+                **elastic_net(checks.non_negative(self.alpha, "alpha"), self.l1_ratio),
                 **options,
             )
         )
@@ -112,7 +106,7 @@ class _CrossValidated(_SparseModel):
         ratios = np.atleast_1d(getattr(self, "l1_ratio", 1.0))
         alphas = self._grids(features, target, ratios, options)
         runs = [
-            cv(features, target, folds=folds, **_penalties(row, ratio), **options)
+            cv(features, target, folds=folds, **elastic_net(row, ratio), **options)
             for row, ratio in zip(alphas, ratios, strict=True)
         ]
         errors = np.array([run.fold_error.T for run in runs])

@@ -64,5 +64,5 @@ def null_fit(
         is_modest = abs(step) < 0.5 and low < level + step < high
         level = level + step if is_modest else (low + high) / 2
     require_no_overflow(loss)
-    variance = variance if intercept else min(variance, family.variance(mean))
+    variance = variance if intercept else min(variance, float(family.variance(mean)))
     return NullFit(float(level), max(float(loss), 0.0), float(variance), bool(exists))
