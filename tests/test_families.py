@@ -197,6 +197,23 @@ def test_a_large_sparse_support_with_columns_in_large_units(family, crawls, monk
     assert max(violation(X, y, fit) for fit in [*path, alone]) < 1e-6
 
 
+def test_sweeps_that_crawl_once_are_tried_again(monkeypatch):
+    """The Gram matrices of all later rounds would cost many times as much."""
+    patient = planner.sweeps_before_hessian
+    asked = []
+
+    def impatient_at_first(profile):
+        asked.append(patient(profile))
+        return min(asked[-1], 2) if np.count_nonzero(asked) == 1 else asked[-1]
+
+    monkeypatch.setattr(planner, "sweeps_before_hessian", impatient_at_first)
+    lanes = Mock(wraps=sweeps.NewtonInLanes)
+    monkeypatch.setattr(sweeps, "NewtonInLanes", lanes)
+    X, y = outcomes("binomial", 600, 1000, density=0.01)
+    path = fastreg.path(sp.csc_array(X), y, family="binomial", l1=np.geomspace(5e-3, 5e-4, 40))
+    assert lanes.call_count > 2 and violation(X, y, path[-1]) < 1e-6
+
+
 def test_an_elastic_net_on_tiny_columns_is_not_taken_for_empty():
     X, y = outcomes("binomial", 100, 3)
     fit = fastreg.fit(1e-9 * X, y, family="binomial", l1=1e-12, l2=1.0)

@@ -31,6 +31,8 @@ def outcomes(names, options, family="binomial"):
             yield label, X, rng.poisson(np.exp(signal / 2)) * 1.0
         elif len(np.unique(y)) == 2:
             yield label, X, (y == y.max()) * 1.0
+        elif label.startswith("imdb"):  # ratings up to 4 are negative, and those from 7 positive
+            yield label, X, (y > 5) * 1.0
         elif label.startswith(("diamonds", "california")):
             yield label, X, (y > np.median(y)) * 1.0
         else:

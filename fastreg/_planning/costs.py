@@ -155,6 +155,7 @@ NEWTON_IN_A_KERNEL = 2e-4  # seconds of a pass, up to which that outweighs a sec
 LARGE_NEWTON_SET = 300  # columns, from which Hessians cost more than the checks between rounds
 NEWTON_SWEEPS = 300  # what a penalty may take where sweeps work well, as on scaled word counts
 MOST_FREE_OF_TRUNCATED = 200  # unpenalised columns, which are also fitted alone
+HESSIANS_OF_A_ROUND = 4  # what the penalties of one run of sweeps would take instead
 ALL_COLUMNS_OF_NEWTON = 100  # up to which a lasso needs no working set
 TRUNCATED_PASSES = 400  # what truncated Newton is expected to take,
 MOST_TRUNCATED_PASSES = 20_000  # and when it gives way if exact steps would cost even more

@@ -575,7 +575,7 @@ def sweeps_before_hessian(working_set: Profile) -> int:
     if not (working_set.sparse and working_set.fits(costs.NEWTON_COPIES * p**2)):
         return NEVER
     hessian = working_set.gram_seconds + costs.cholesky(p)
-    return costs.NEWTON_SWEEPS + int(hessian / working_set.pass_seconds)
+    return costs.NEWTON_SWEEPS + int(costs.HESSIANS_OF_A_ROUND * hessian / working_set.pass_seconds)
 
 
 # Standard errors.

@@ -87,7 +87,6 @@ class NewtonPath:
         self._recent = [Point.of(start.coef[self._columns], start.offset)]
         self._recent_l1: list[float] = []  # of those that are solutions
         self._on_gram: GramNewton | None = None
-        self._sweeps_crawl = False
 
     @property
     def _columns(self) -> Array:
@@ -183,17 +182,7 @@ class NewtonPath:
     def _solve_inside(self, batch: Batch, slack: float) -> tuple[Array, bool]:
         """On the working set. Plain Newton steps take a penalty that the quicker ways give up."""
         inside = self._inside
-        profile = inside.problem.profile
-        patience = planner.sweeps_before_hessian(profile) if self._screen else 0
-        if patience == planner.NEVER or (patience and not self._sweeps_crawl):
-            sweeps = NewtonBySweeps(inside, max(slack, NEWTON_PATH_SLACK), patience)
-            points, gave_up = self._by_sweeps(sweeps, batch)
-            if gave_up and patience < planner.NEVER:
-                self._sweeps_crawl = True
-                return (points, False) if len(points) else self._solve_inside(batch, slack)
-        else:
-            self._on_gram = self._on_gram or GramNewton(inside, self._ending.least_loss)
-            points, gave_up = self._on_gram.solve(self._recent, self._recent_l1, batch, slack)
+        points, gave_up = self._by_a_quick_way(batch, slack)
         at = len(points)
         if not (gave_up and batch.l1[at] > 0):
             return points, gave_up
@@ -206,6 +195,18 @@ class NewtonPath:
         coef = found.coef[0]
         batch.reports[at] = OPTIMAL, found.n_iter[0], np.count_nonzero(coef), found.loss[0], 0, 0
         return np.vstack([points, inside.point_of(found).packed]), False
+
+    def _by_a_quick_way(self, batch: Batch, slack: float) -> tuple[Array, bool]:
+        """A Gram matrix takes a round on which sweeps crawl. The next round tries them again."""
+        inside = self._inside
+        patience = planner.sweeps_before_hessian(inside.problem.profile) if self._screen else 0
+        if patience:
+            sweeps = NewtonBySweeps(inside, max(slack, NEWTON_PATH_SLACK), patience)
+            points, gave_up = self._by_sweeps(sweeps, batch)
+            if len(points) or patience == planner.NEVER:
+                return points, gave_up and patience == planner.NEVER
+        self._on_gram = self._on_gram or GramNewton(inside, self._ending.least_loss)
+        return self._on_gram.solve(self._recent, self._recent_l1, batch, slack)
 
     def _by_sweeps(self, sweeps: NewtonBySweeps, batch: Batch) -> tuple[Array, bool]:
         known = [point.packed for point in self._recent[-max(len(self._recent_l1), 1) :]]
