@@ -24,7 +24,7 @@ SPARSE_SHAPES = (8000, 4000), (1000, 4000)
 def precompile(progress: bool = True) -> None:
     """Compile the common kernels now, so that later calls and processes need not wait for them.
 
-    It takes about two minutes, and a few seconds once they are cached. It covers least squares, ridge
+    It takes about two minutes, or seconds once they are cached. It covers least squares, ridge
     and lasso fits, paths, cross-validation and predictions on dense and sparse float64 data; and
     summaries, logistic and Poisson fits, `fit_many` and `rolling` on dense data. The cache serves
     only this kind of processor. Set ``NUMBA_CACHE_DIR`` to choose its folder.
