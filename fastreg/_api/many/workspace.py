@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastreg._api.many.job import Model
+from fastreg._api.small.problem import PLAIN_COLUMNS
 from fastreg._kernels.jit.aligned import aligned_zeros, lane_zeros, round_up
 from fastreg._kernels.jit.numbers import PLAIN
 from fastreg._kernels.jit.simd import LANES
@@ -18,7 +19,7 @@ from fastreg._kernels.many.rows import Panel
 from fastreg._kernels.many.sandwich import Sandwich
 from fastreg._kernels.many.sums import Sums
 from fastreg._kernels.rank import noise_of_spread
-from fastreg._kernels.small import lasso, workspace
+from fastreg._kernels.small import lasso, moments, workspace
 from fastreg._planning import tolerances
 from fastreg._planning.tolerances import EPS, ESTIMATE_MARGIN
 from fastreg._solvers.variance.sandwich import LEVERAGE_POWER
@@ -97,11 +98,12 @@ def _new_factor(p: int, dtype: Any) -> Factor:
 
 
 def _new_lasso(model: Model, p: int, legible: float, dtype: Any) -> Lasso:
-    low, high = model.bounds or (np.full(p, -np.inf), np.full(p, np.inf))
     figures = np.zeros((lasso.FIGURES, 1))
     figures[lasso.L1] = model.l1
     figures[lasso.L2] = model.l2
-    columns = np.array([np.ones(p), np.ones(p), low, high])
+    columns = PLAIN_COLUMNS.repeat(p, axis=1)
+    if model.bounds:
+        columns[moments.LOWER_BOUND :] = model.bounds
     work = np.zeros(workspace.shape(p))
     covariances = lanes(entry(p + 2, 0))
     return Lasso(

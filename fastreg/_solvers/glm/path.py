@@ -203,8 +203,10 @@ class NewtonPath:
         if patience:
             sweeps = NewtonBySweeps(inside, max(slack, NEWTON_PATH_SLACK), patience)
             points, gave_up = self._by_sweeps(sweeps, batch)
-            if len(points) or patience == planner.NEVER:
-                return points, gave_up and patience == planner.NEVER
+            if patience == planner.NEVER:  # there is no Gram matrix to fall back on
+                return points, gave_up
+            if len(points):
+                return points, False
         self._on_gram = self._on_gram or GramNewton(inside, self._ending.least_loss)
         return self._on_gram.solve(self._recent, self._recent_l1, batch, slack)
 
